@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "driver/devices.h"
+#include "ir/program.h"
+#include "runtime/plan.h"
+#include "support/reporter.h"
+
+namespace ferrule::cuda {
+
+struct Options {
+  /// 90 for sm_90.
+  int architecture = 90;
+  /// The GPU to tune on, which has that architecture. Without one, every effort acts as 0.
+  std::optional<driver::DeviceInfo> device;
+  /// 0 takes the cost model's first choice; 1 to 5 time ever more tactics.
+  int effort = 3;
+  /// Where binaries and timings are cached; empty for no cache.
+  std::string cache_folder;
+};
+
+/// Whether matrix work can use tensor cores on this architecture.
+bool has_matrix_kernel(int architecture);
+
+/// Generates, compiles and tunes a kernel for each step.
+runtime::Plan make_plan(const Program& program, const Options& options, const Reporter& reporter = {});
+
+}  // namespace ferrule::cuda

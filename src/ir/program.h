@@ -1,0 +1,114 @@
+// The program: a model after fusion, as steps over flat buffers. Both backends start from it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.h"
+#include "schedule/memory.h"
+#include "schedule/step_info.h"
+
+namespace ferrule {
+
+/// A strided window on a buffer, in elements. A broadcast axis has stride 0, and windows may overlap.
+struct View {
+  int slot = 0;
+  Expr offset;
+  Shape shape;
+  std::vector<Expr> strides;
+
+  Expr offset_of(std::span<const Expr> indices) const;
+};
+
+/// The stores are all there is.
+struct NoAnchor {};
+
+struct ConvAnchor {
+  Conv conv;
+  View input;
+  View weights;
+};
+
+/// Both views have the batch dimensions of the domain.
+struct MatMulAnchor {
+  MatMul matmul;
+  View a;
+  View b;
+};
+
+/// The step has one store, made only where `guard` holds, into a buffer that the step before it filled.
+struct ScatterAnchor {
+  Expr guard;
+  std::optional<Combine> combine;
+};
+
+/// Sort and Prefix steps have one store: the Accumulator, row-major. Their input is row-major too.
+struct SortAnchor {
+  Sort sort;
+  int slot = 0;
+};
+
+struct PrefixAnchor {
+  Prefix prefix;
+  int slot = 0;
+};
+
+using Anchor =
+    std::variant<NoAnchor, Reduce, ConvAnchor, MatMulAnchor, ScatterAnchor, SortAnchor, PrefixAnchor>;
+
+/// buffer[offset] = value, rounded to the buffer's type.
+struct Store {
+  int slot = 0;
+  Expr offset;
+  Expr value;
+};
+
+/// One launch. For each point of `indices_over(domain)` it computes the anchor's result, the Accumulator, and
+/// then makes the stores: the epilogue. Every Load has one index, a flat offset in elements.
+/// Apart from a scatter, a step writes each element of its results once and never reads them.
+struct Step {
+  StepInfo info;
+  /// The segment's buffer for each slot.
+  std::vector<int> buffers;
+  Shape domain;
+  /// The domain's axes in the order that walks memory best, outermost first. Never left empty for row-major.
+  Layout order;
+  Anchor anchor;
+  std::vector<Store> stores;
+
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&anchor);
+  }
+};
+
+struct Segment {
+  SegmentMemory memory;
+  std::vector<Step> steps;
+
+  const Buffer& buffer_of(const Step& step, int slot) const { return memory.buffers[step.buffers[slot]]; }
+};
+
+struct Program {
+  Schedule schedule;
+  std::vector<Segment> segments;
+  /// Row-major.
+  std::vector<Tensor> constants;
+};
+
+/// A Conv or MatMul step's anchor spelled out as a sum, for backends that have no better kernel for it.
+/// A convolution's extents are its window's axes, then its channels.
+Reduce as_reduction(const Segment& segment, const Step& step);
+
+/// The elements of a view on a constant buffer, row-major; nothing for other buffers or symbolic views.
+std::optional<Tensor> constant_view(const Program& program, const Segment& segment, const Step& step,
+                                    const View& view);
+
+/// Says all that decides what a step computes, and no names: equal steps give equal text.
+std::string structure_of(const Segment& segment, const Step& step);
+
+std::string to_string(const Program& program);
+
+}  // namespace ferrule

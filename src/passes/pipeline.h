@@ -1,0 +1,26 @@
+#pragma once
+
+#include <set>
+
+#include "ir/program.h"
+#include "support/reporter.h"
+
+namespace ferrule::passes {
+
+/// What becomes of the model's float32 work. Other types, and inputs and outputs, stay as they are.
+enum class Precision : uint8_t { Fp32, Tf32, Fp16, Bf16 };
+
+struct Options {
+  Precision precision = Precision::Fp32;
+  /// Origins whose operands and results stay in strict float32.
+  std::set<int> keep_fp32;
+  /// Reshape convolutions of few channels so that tensor cores can take them.
+  bool tensor_cores = false;
+  /// If unset, nothing is folded into weights or fused: each node is a step.
+  bool optimize = true;
+};
+
+/// Runs every pass, in order.
+Program lower(Model model, const Options& options = {}, const Reporter& reporter = {});
+
+}  // namespace ferrule::passes

@@ -1,0 +1,101 @@
+// A plan is all that a GPU needs to run a model, as data. It names no operator.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "schedule/memory.h"
+#include "schedule/schedule.h"
+#include "schedule/step_info.h"
+#include "support/bytes.h"
+
+namespace ferrule::runtime {
+
+/// A pointer into one of the segment's buffers.
+struct Address {
+  int buffer = 0;
+  Expr byte_offset = 0;
+};
+
+struct Integer {
+  Expr value;
+  /// 4 or 8.
+  int bytes = 4;
+};
+
+/// A descriptor for the tensor memory accelerator, with the 128-byte swizzle. Axes are innermost first.
+struct TensorMap {
+  Address base;
+  DType dtype = DType::F16;
+  /// Float32 elements are rounded to TF32 as they load.
+  bool tf32 = false;
+  std::vector<Expr> dims;
+  /// For each axis but the first.
+  std::vector<Expr> byte_strides;
+  /// Tiled: a size for each axis. Im2col: channels for each pixel, and pixels.
+  std::vector<int> box;
+  /// The rest is empty unless the map is im2col. One entry for each spatial axis.
+  std::vector<Expr> lower_corner;
+  std::vector<Expr> upper_corner;
+  std::vector<int> traversal_strides;
+};
+
+/// Two arguments: a pointer to an int32, and the number to write there when a Check fails.
+struct FailureFlag {};
+
+/// Arguments are packed in order, each at its natural alignment (64 for a tensor map).
+using Argument = std::variant<Address, Integer, TensorMap, FailureFlag>;
+
+/// One way to run a step.
+struct Launch {
+  /// A condition on the symbols.
+  Expr when;
+  /// An index into Plan::binaries.
+  int binary = 0;
+  /// Nothing is launched if it is 0.
+  Expr blocks;
+  /// The grid's second dimension, which forms one cluster if it is over 1.
+  int cluster = 1;
+  int threads = 0;
+  int shared_bytes = 0;
+  std::vector<Argument> arguments;
+
+  std::string tactic;
+  bool tensor_cores = false;
+  /// Why matrix work is on the generic kernel; empty otherwise.
+  std::string fallback_reason;
+};
+
+struct PlannedStep {
+  StepInfo info;
+  /// The first whose condition holds is taken. The last one's always does.
+  std::vector<Launch> variants;
+};
+
+struct PlannedSegment {
+  SegmentMemory memory;
+  std::vector<PlannedStep> steps;
+};
+
+struct Binary {
+  std::string kernel_name;
+  Bytes cubin;
+};
+
+struct Plan {
+  /// 90 for sm_90. A plan runs only on that architecture.
+  int architecture = 0;
+  /// The CUDA version of the compiler, 13000 for 13.0. The driver's major version must not be older.
+  int compiler_version = 0;
+  /// Whether every kernel waits for the one before it by itself, so that it may be started early.
+  bool dependent_launch = false;
+  Schedule schedule;
+  std::vector<PlannedSegment> segments;
+  std::vector<Binary> binaries;
+  std::vector<Bytes> constants;
+};
+
+const Launch& choose_variant(const PlannedStep& step, std::span<const int64_t> symbols);
+
+}  // namespace ferrule::runtime
