@@ -31,6 +31,7 @@ struct Value {
 
 /// Max and Min let NaN win, and on bool they are "any" and "all".
 enum class Combine : uint8_t { Sum, Product, Max, Min };
+std::string_view name_of(Combine combine);
 Op combining_op(Combine combine, DType dtype);
 /// The result of combining nothing.
 Expr neutral_element(Combine combine, DType dtype);

@@ -106,6 +106,9 @@ Reduce as_reduction(const Segment& segment, const Step& step);
 std::optional<Tensor> constant_view(const Program& program, const Segment& segment, const Step& step,
                                     const View& view);
 
+/// The expressions in which a step loads, and its stores' offsets.
+std::vector<Expr> expressions_of(const Step& step);
+
 /// Says all that decides what a step computes, and no names: equal steps give equal text.
 std::string structure_of(const Segment& segment, const Step& step);
 

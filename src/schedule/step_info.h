@@ -17,7 +17,7 @@ struct StepInfo {
   Expr flops = 0;
   /// Each buffer that it reads or writes, counted once.
   Expr bytes = 0;
-  /// The buffers that it writes.
+  /// The buffers that are complete after it.
   std::vector<int> results;
 };
 

@@ -1,0 +1,77 @@
+#include "ir/program.h"
+
+#include "support/error.h"
+
+namespace ferrule {
+namespace {
+
+Expr load_view(const Segment& segment, const Step& step, const View& view, std::span<const Expr> indices,
+               const Expr& guard = boolean(true)) {
+  return load(view.slot, segment.buffer_of(step, view.slot).dtype, {view.offset_of(indices)}, guard);
+}
+
+Reduce convolution_sum(const Segment& segment, const Step& step, const ConvAnchor& anchor) {
+  const Conv& conv = anchor.conv;
+  const Shape& filter = anchor.weights.shape;
+  Shape extents(filter.begin() + 2, filter.end());
+  extents.push_back(filter[1]);
+  const std::vector<Expr> out = indices_over(step.domain);
+  const std::vector<Expr> summed = indices_over(extents, static_cast<int>(out.size()));
+
+  const Expr group = conv.groups == 1 ? 0 : floor_div(out[1], floor_div(filter[0], conv.groups));
+  std::vector<Expr> pixel = {out[0], group * filter[1] + summed.back()};
+  std::vector<Expr> tap = {out[1], summed.back()};
+  Expr inside = boolean(true);
+  for (size_t axis = 0; axis + 2 < out.size(); ++axis) {
+    pixel.push_back(out[axis + 2] * conv.strides[axis] + summed[axis] * conv.dilations[axis] -
+                    conv.pads_before[axis]);
+    tap.push_back(summed[axis]);
+    inside = inside && in_range(pixel.back(), anchor.input.shape[axis + 2]);
+  }
+  return {
+      Combine::Sum, extents,
+      load_view(segment, step, anchor.input, pixel, inside) * load_view(segment, step, anchor.weights, tap)};
+}
+
+Reduce product_sum(const Segment& segment, const Step& step, const MatMulAnchor& anchor) {
+  const Expr& depth = anchor.a.shape.back();
+  std::vector<Expr> a = indices_over(step.domain);
+  std::vector<Expr> b = a;
+  a.back() = b[b.size() - 2] = index(static_cast<int>(a.size()), depth);
+  return {
+      Combine::Sum, {depth}, load_view(segment, step, anchor.a, a) * load_view(segment, step, anchor.b, b)};
+}
+
+}  // namespace
+
+Expr View::offset_of(std::span<const Expr> indices) const {
+  Expr result = offset;
+  for (size_t axis = 0; axis < indices.size(); ++axis) result = result + indices[axis] * strides[axis];
+  return result;
+}
+
+Reduce as_reduction(const Segment& segment, const Step& step) {
+  if (const auto* conv = step.as<ConvAnchor>()) return convolution_sum(segment, step, *conv);
+  if (const auto* matmul = step.as<MatMulAnchor>()) return product_sum(segment, step, *matmul);
+  internal_error("step '{}' is no matrix work", step.info.name);
+}
+
+std::optional<Tensor> constant_view(const Program& program, const Segment& segment, const Step& step,
+                                    const View& view) {
+  const Buffer& buffer = segment.buffer_of(step, view.slot);
+  const auto dims = static_dims(view.shape);
+  const auto strides = static_dims(view.strides);
+  const auto offset = view.offset.as_integer();
+  if (buffer.place != Place::Constant || !dims || !strides || !offset) return std::nullopt;
+  return program.constants[buffer.position].gathered(*dims, *strides, *offset);
+}
+
+std::vector<Expr> expressions_of(const Step& step) {
+  std::vector<Expr> expressions;
+  if (const auto* reduce = step.as<Reduce>()) expressions.push_back(reduce->body);
+  if (const auto* scatter = step.as<ScatterAnchor>()) expressions.push_back(scatter->guard);
+  for (const Store& store : step.stores) expressions.insert(expressions.end(), {store.offset, store.value});
+  return expressions;
+}
+
+}  // namespace ferrule
