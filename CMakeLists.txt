@@ -25,6 +25,11 @@ ferrule_folder(driver support cuda_headers ${CMAKE_DL_LIBS})
 ferrule_folder(runtime schedule driver)
 ferrule_folder(cuda ir runtime)
 
+# The CPU kernels are optimised in every preset. A source with options of its own also stays out of a unity
+# build, which simd.cpp needs: it includes itself once for each instruction set.
+target_compile_options(ferrule_cpu PRIVATE -O2)
+set_source_files_properties(src/cpu/lanes.cpp src/cpu/row_copy.cpp src/cpu/simd.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
 if(FERRULE_TESTS)
   enable_testing()
   add_subdirectory(tests)

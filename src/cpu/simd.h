@@ -1,0 +1,59 @@
+// The inner loops, compiled once for each instruction set and chosen at run time.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/lanes.h"
+
+namespace ferrule::cpu {
+
+/// A matrix product advances by at most this much depth at a time, so that a panel stays in the L1 cache.
+constexpr int kDepthBlock = 256;
+/// The distance between rows of a packed left block. It is no power of two, so rows use different cache sets.
+constexpr int kLeftPitch = kDepthBlock + 16;
+
+/// sums[rows x panel_width] (+)= left[rows x depth] * panel[depth x panel_width].
+struct PanelProduct {
+  const float* left = nullptr;
+  const float* panel = nullptr;
+  /// Fetched into the cache meanwhile.
+  const float* next_panel = nullptr;
+  float* sums = nullptr;
+  int sums_pitch = 0;
+  int rows = 0;
+  int depth = 0;
+  bool accumulate = false;
+};
+
+/// sums[p][c] = the sum over t of inputs[p * taps + t][c] * weights[t][c].
+struct DepthwiseProduct {
+  const float* const* inputs = nullptr;
+  const float* weights = nullptr;
+  int64_t weights_pitch = 0;
+  /// Dense.
+  float* sums = nullptr;
+  int pixels = 0;
+  int taps = 0;
+  int channels = 0;
+};
+
+struct SimdKernels {
+  const char* instruction_set;
+  /// The rows and columns of a matrix product that fit in the vector registers.
+  int panel_rows;
+  int panel_width;
+  /// These give null for an operation without a vector form.
+  LaneFunction (*float_function)(Op op);
+  LaneFunction (*bool_function)(Op op);
+  /// Folds `count` floats, at least one, with Op::Add, Op::Mul, Op::Min or Op::Max.
+  float (*fold)(Op op, const float* values, int count);
+  /// Fills each of `rows` dense rows with its own 4-byte value. Writes up to a vector past the end.
+  void (*spread_rows)(const void* values, int rows, int columns, void* lanes);
+  void (*multiply_panel)(const PanelProduct& product);
+  void (*multiply_depthwise)(const DepthwiseProduct& product);
+};
+
+/// The best that this processor runs.
+const SimdKernels& simd();
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,121 @@
+// The inner loops of matrix products and convolutions. Included once for each instruction set.
+#if defined(FERRULE_CPU_SIMD_PRODUCTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef FERRULE_CPU_SIMD_PRODUCTS_INL_H
+#undef FERRULE_CPU_SIMD_PRODUCTS_INL_H
+#else
+#define FERRULE_CPU_SIMD_PRODUCTS_INL_H
+#endif
+
+#include <array>
+#include <utility>
+
+#include "cpu/simd.h"
+#include "cpu/simd_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::HWY_NAMESPACE {
+
+/// Two vectors of sums for each row, two for the panel and one for a left value must fit in the registers.
+constexpr int kPanelRows = HWY_ARCH_ARM_A64 || kLanes == 16 ? 12 : 6;
+constexpr int kPanelWidth = 2 * kLanes;
+constexpr int kFloatsPerCacheLine = 16;
+constexpr int kDepthUnroll = 4;
+
+/// Each row is an index of a parameter pack, which keeps the sums in registers under any optimiser.
+template <int... Row>
+HWY_INLINE void multiply_rows(const float* left, const float* panel, const float* prefetch, float* sums,
+                              const PanelProduct& product, std::integer_sequence<int, Row...> /*rows*/) {
+  const FloatTag tag;
+  Floats low[] = {(static_cast<void>(Row), splat(0))...};   // NOLINT(modernize-avoid-c-arrays)
+  Floats high[] = {(static_cast<void>(Row), splat(0))...};  // NOLINT(modernize-avoid-c-arrays)
+  const auto advance = [&](int64_t k) HWY_ATTR {
+    const Floats right_low = hn::LoadU(tag, panel + k * kPanelWidth);
+    const Floats right_high = hn::LoadU(tag, panel + k * kPanelWidth + kLanes);
+    ((low[Row] = hn::MulAdd(splat(left[int64_t{Row} * kLeftPitch + k]), right_low, low[Row]),
+      high[Row] = hn::MulAdd(splat(left[int64_t{Row} * kLeftPitch + k]), right_high, high[Row])),
+     ...);
+  };
+  int remaining = product.depth;
+  for (; remaining >= kDepthUnroll; remaining -= kDepthUnroll) {
+    __builtin_prefetch(prefetch, 0, 2);
+    prefetch += kFloatsPerCacheLine;
+#pragma GCC unroll 4
+    for (int k = 0; k < kDepthUnroll; ++k) advance(k);
+    left += kDepthUnroll;
+    panel += int64_t{kDepthUnroll} * kPanelWidth;
+  }
+  for (int k = 0; k < remaining; ++k) advance(k);
+
+  const int64_t pitch = product.sums_pitch;
+  if (product.accumulate) {
+    ((low[Row] = hn::Add(low[Row], hn::LoadU(tag, sums + Row * pitch)),
+      high[Row] = hn::Add(high[Row], hn::LoadU(tag, sums + Row * pitch + kLanes))),
+     ...);
+  }
+  ((hn::StoreU(low[Row], tag, sums + Row * pitch), hn::StoreU(high[Row], tag, sums + Row * pitch + kLanes)),
+   ...);
+}
+
+template <int Rows>
+HWY_FLATTEN void multiply_strip(const PanelProduct& product, int64_t first_row, const float* prefetch) {
+  multiply_rows(product.left + first_row * kLeftPitch, product.panel, prefetch,
+                product.sums + first_row * product.sums_pitch, product,
+                std::make_integer_sequence<int, Rows>());
+}
+
+template <int... Row>
+constexpr auto strip_functions(std::integer_sequence<int, Row...> /*rows*/) {
+  return std::array{&multiply_strip<Row + 1>...};
+}
+
+inline void multiply_panel(const PanelProduct& product) {
+  static constexpr auto kStripFunctions = strip_functions(std::make_integer_sequence<int, kPanelRows>());
+  // Strips of nearly equal height, since a short one has too few sums to keep the multipliers busy.
+  const int strips = (product.rows + kPanelRows - 1) / kPanelRows;
+  const int height = product.rows / strips;
+  const int taller_strips = product.rows % strips;
+  // Each strip fetches its share of the next panel, until all of it is on its way.
+  const int share = product.depth / kDepthUnroll * kFloatsPerCacheLine;
+  for (int strip = 0, row = 0, fetched = 0; strip < strips; ++strip, fetched += share) {
+    const int rows = strip < taller_strips ? height + 1 : height;
+    const bool more_to_fetch = fetched < product.depth * kPanelWidth;
+    kStripFunctions[rows - 1](product, row, more_to_fetch ? product.next_panel + fetched : product.panel);
+    row += rows;
+  }
+}
+
+/// Does `sizeof...(Vector)` vectors of channels at a time for as long as they fit, and advances `channel`.
+template <class Tag, int... Vector>
+HWY_INLINE void depthwise_vectors(const DepthwiseProduct& product, const float* const* inputs, float* sums,
+                                  int& channel) {
+  const Tag tag;
+  constexpr int64_t kStep = hn::MaxLanes(Tag());
+  constexpr int kWidth = sizeof...(Vector) * kStep;
+  for (; channel + kWidth <= product.channels; channel += kWidth) {
+    hn::Vec<Tag> sum[] = {(static_cast<void>(Vector), hn::Zero(tag))...};  // NOLINT(modernize-avoid-c-arrays)
+    const float* weights = product.weights + channel;
+    for (int tap = 0; tap < product.taps; ++tap, weights += product.weights_pitch) {
+      const float* input = inputs[tap] + channel;
+      ((sum[Vector] = hn::MulAdd(hn::LoadU(tag, input + Vector * kStep),
+                                 hn::LoadU(tag, weights + Vector * kStep), sum[Vector])),
+       ...);
+    }
+    (hn::StoreU(sum[Vector], tag, sums + channel + Vector * kStep), ...);
+  }
+}
+
+inline void multiply_depthwise(const DepthwiseProduct& product) {
+  for (int64_t pixel = 0; pixel < product.pixels; ++pixel) {
+    const float* const* inputs = product.inputs + pixel * product.taps;
+    float* sums = product.sums + pixel * product.channels;
+    int channel = 0;
+    depthwise_vectors<FloatTag, 0, 1, 2, 3>(product, inputs, sums, channel);
+    depthwise_vectors<FloatTag, 0>(product, inputs, sums, channel);
+    depthwise_vectors<hn::CappedTag<float, 1>, 0>(product, inputs, sums, channel);
+  }
+}
+
+}  // namespace ferrule::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
