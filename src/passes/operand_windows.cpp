@@ -1,0 +1,60 @@
+#include "passes/operand_windows.h"
+
+#include <algorithm>
+
+namespace ferrule::passes {
+namespace {
+
+constexpr int kVectorBytes = 16;
+
+/// Whether rows along `axis` are dense, and as well aligned as a copy's would be.
+bool has_good_rows(const Value& value, const Affine& window, size_t axis) {
+  if (value.shape[axis].is(1)) return true;
+  if (!window.strides[axis].is(1)) return false;
+  const auto is_aligned = [&](const Expr& elements) {
+    return is_multiple_of(elements * size_of(value.dtype), kVectorBytes);
+  };
+  if (!is_aligned(value.shape[axis])) return true;
+  for (size_t other = 0; other < window.strides.size(); ++other) {
+    if (other != axis && !is_aligned(window.strides[other])) return false;
+  }
+  return is_aligned(window.offset);
+}
+
+bool suits(const Node& reader, ValueId id, const Value& value, const Affine& window) {
+  const size_t rank = value.shape.size();
+  if (reader.as<Conv>() != nullptr) {
+    // A copy gives every spatial axis the positive stride that tensor maps need.
+    for (size_t axis = 0; axis < rank; ++axis) {
+      if (!value.shape[axis].is(1) && (window.strides[axis].is(0) || window.strides[axis].bounds().min < 0))
+        return false;
+    }
+    return reader.inputs[0] != id || has_good_rows(value, window, 1);
+  }
+  return reader.as<MatMul>() != nullptr &&
+         (has_good_rows(value, window, rank - 1) || has_good_rows(value, window, rank - 2));
+}
+
+}  // namespace
+
+std::map<ValueId, OperandWindow> find_operand_windows(const Graph& graph, const Uses& uses) {
+  std::map<ValueId, OperandWindow> windows;
+  for (const Node& node : graph.nodes) {
+    const ValueId id = node.outputs[0];
+    if (!is_view(graph, node) || uses.is_output[id]) continue;
+    const Expr& access = *as_movement(node);
+    const ValueId source_id = node.inputs[access.id()];
+    const Value& source = graph.values[source_id];
+    const Value& value = graph.values[id];
+    const auto window =
+        as_affine(flatten_indices(load_indices(access), source.shape, source.layout), value.shape.size());
+    if (window && std::ranges::all_of(uses.readers[id], [&](int reader) {
+          return suits(graph.nodes[reader], id, value, *window);
+        })) {
+      windows[id] = {source_id, *window};
+    }
+  }
+  return windows;
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "passes/editing.h"
+#include "passes/fuse.h"
+
+namespace ferrule::passes {
+
+/// The views that only matrix work reads, and whose strides suit it, so that they need no copy.
+std::map<ValueId, OperandWindow> find_operand_windows(const Graph& graph, const Uses& uses);
+
+}  // namespace ferrule::passes

@@ -1,0 +1,50 @@
+#include "passes/pipeline.h"
+
+#include "passes/emit_steps.h"
+#include "passes/fuse.h"
+#include "passes/passes.h"
+#include "passes/plan_memory.h"
+#include "passes/split_segments.h"
+#include "schedule/bind.h"
+#include "support/error.h"
+
+namespace ferrule::passes {
+
+Program lower(Model model, const Options& options, const Reporter& reporter) {
+  verify(model);
+  SplitModel split = split_segments(model);
+  model.graph = {};
+
+  int stage = 0;
+  const auto run_pass = [&](std::string_view name, const std::function<void(Graph&)>& pass) {
+    std::string text;
+    for (Graph& graph : split.segments) {
+      pass(graph);
+      remove_dead_code(graph);
+      if (reporter.dump) text += to_string(Model{graph, {}, model.symbols, model.origins}) + "\n";
+    }
+    if (reporter.dump) reporter.dump(fmt::format("pass_{}_{}.txt", ++stage, name), text);
+  };
+  run_pass("fold_constants", [](Graph& /*folded while splitting*/) {});
+  // Scales fold before weights are rounded, and packing needs to know the rounded type.
+  if (options.optimize) run_pass("fold_channel_scales", fold_channel_scales);
+  run_pass("choose_precision", [&](Graph& graph) { choose_precision(graph, options); });
+  if (options.optimize && options.tensor_cores)
+    run_pass("pack_narrow_convolutions", pack_narrow_convolutions);
+  run_pass("choose_layouts", choose_layouts);
+  if (options.optimize) run_pass("inline_movement", inline_movement);
+
+  const std::vector<int64_t> typical = typical_values(model.symbols);
+  Program program{std::move(split.schedule), {}, {}};
+  ConstantPool constants;
+  for (const Graph& graph : split.segments) {
+    program.segments.push_back(
+        emit_steps(graph, fuse(graph, typical, options.optimize), model.origins, constants));
+    plan_memory(program.segments.back(), typical);
+  }
+  program.constants = constants.take();
+  if (reporter.dump) reporter.dump("steps.txt", to_string(program));
+  return program;
+}
+
+}  // namespace ferrule::passes
