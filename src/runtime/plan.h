@@ -44,7 +44,7 @@ struct TensorMap {
 /// Two arguments: a pointer to an int32, and the number to write there when a Check fails.
 struct FailureFlag {};
 
-/// Arguments are packed in order, each at its natural alignment (64 for a tensor map).
+/// Each is one parameter of the kernel.
 using Argument = std::variant<Address, Integer, TensorMap, FailureFlag>;
 
 /// One way to run a step.

@@ -26,7 +26,7 @@ class Executor {
   virtual bool shares_host_memory() const = 0;
   /// Never null. The memory may be let go while work that uses it is still queued.
   virtual std::shared_ptr<void> allocate(int64_t bytes) = 0;
-  /// `from` may be reused when the call returns.
+  /// `from` may be reused when the call returns, unless it is page-locked: then after `finish`.
   virtual void upload(void* to, const void* from, int64_t bytes) = 0;
   /// Waits for earlier work, as `finish` does.
   virtual void download(void* to, const void* from, int64_t bytes) = 0;

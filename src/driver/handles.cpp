@@ -1,0 +1,159 @@
+#include "driver/handles.h"
+
+#include <map>
+#include <mutex>
+
+#include "support/error.h"
+
+namespace ferrule::driver {
+namespace {
+
+thread_local std::vector<CUcontext> scopes;
+
+/// Retained for the life of the process, as the CUDA runtime does, so that no handle outlives its context.
+CUcontext primary_context(int ordinal) {
+  static std::mutex mutex;
+  static std::map<int, CUcontext> contexts;
+  const std::lock_guard lock(mutex);
+  CUcontext& context = contexts[ordinal];
+  if (context == nullptr) {
+    CUdevice device = 0;
+    check(api().cuDeviceGet(&device, ordinal), "opening a GPU");
+    check(api().cuDevicePrimaryCtxRetain(&context, device), "starting a GPU");
+  }
+  return context;
+}
+
+/// Errors are dropped on release: nothing can be done about them, and at exit the driver may be gone already.
+template <class Object, class Release>
+std::shared_ptr<Object> owned(Object* handle, Release release) {
+  return {handle, [context = scopes.back(), release](Object* object) {
+            if (api().cuCtxPushCurrent(context) != CUDA_SUCCESS) return;
+            release(object);
+            CUcontext popped = nullptr;
+            api().cuCtxPopCurrent(&popped);
+          }};
+}
+
+}  // namespace
+
+DeviceScope::DeviceScope(int ordinal) {
+  CUcontext context = primary_context(ordinal);
+  check(api().cuCtxPushCurrent(context), "selecting a GPU");
+  scopes.push_back(context);
+}
+
+DeviceScope::~DeviceScope() {
+  scopes.pop_back();
+  CUcontext popped = nullptr;
+  api().cuCtxPopCurrent(&popped);
+}
+
+std::shared_ptr<void> try_allocate(int64_t bytes) {
+  CUdeviceptr address = 0;
+  const CUresult result = api().cuMemAlloc(&address, std::max<int64_t>(bytes, 1));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+  check(result, "allocating memory");
+  return owned(reinterpret_cast<void*>(address), [](void* memory) {
+    api().cuMemFree(device_pointer(memory));
+  });  // NOLINT(performance-no-int-to-ptr)
+}
+
+std::shared_ptr<void> allocate(int64_t bytes) {
+  if (std::shared_ptr<void> memory = try_allocate(bytes)) return memory;
+  size_t free = 0;
+  size_t total = 0;
+  api().cuMemGetInfo(&free, &total);
+  fail("out of GPU memory: cannot allocate {} bytes with {} of {} free; use a smaller batch or precision",
+       bytes, free, total);
+}
+
+std::shared_ptr<void> allocate_pinned(int64_t bytes) {
+  void* address = nullptr;
+  check(api().cuMemHostAlloc(&address, std::max<int64_t>(bytes, 1), CU_MEMHOSTALLOC_DEVICEMAP),
+        "allocating page-locked memory");
+  return owned(address, api().cuMemFreeHost);
+}
+
+Kernel::Kernel(std::string_view cubin, const std::string& name, int shared_bytes) {
+  CUmodule module = nullptr;
+  check(api().cuModuleLoadData(&module, cubin.data()), "loading a kernel");
+  module_ = owned(module, api().cuModuleUnload);
+  check(api().cuModuleGetFunction(&function_, module, name.c_str()), "loading a kernel");
+  if (shared_bytes > 0) {
+    check(api().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes),
+          "reserving shared memory");
+  }
+}
+
+Stream::Stream() {
+  CUstream stream = nullptr;
+  check(api().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "creating a stream");
+  stream_ = owned(stream, api().cuStreamDestroy);
+}
+
+void Stream::synchronize() const { check(api().cuStreamSynchronize(get()), "running kernels"); }
+
+void Stream::upload(void* to, const void* from, int64_t bytes) const {
+  if (bytes > 0) check(api().cuMemcpyHtoDAsync(device_pointer(to), from, bytes, get()), "copying to the GPU");
+}
+
+void Stream::download(void* to, const void* from, int64_t bytes) const {
+  if (bytes > 0)
+    check(api().cuMemcpyDtoHAsync(to, device_pointer(from), bytes, get()), "copying from the GPU");
+  synchronize();
+}
+
+void Stream::copy(void* to, const void* from, int64_t bytes) const {
+  if (bytes > 0)
+    check(api().cuMemcpyDtoDAsync(device_pointer(to), device_pointer(from), bytes, get()),
+          "copying on the GPU");
+}
+
+void Stream::fill(void* to, uint8_t byte, int64_t bytes) const {
+  if (bytes > 0) check(api().cuMemsetD8Async(device_pointer(to), byte, bytes, get()), "filling memory");
+}
+
+Graph Stream::capture(const std::function<void()>& enqueue) const {
+  constexpr std::string_view kDoing = "capturing a graph";
+  CUgraph graph = nullptr;
+  check(api().cuStreamBeginCapture(get(), CU_STREAM_CAPTURE_MODE_RELAXED), kDoing);
+  try {
+    enqueue();
+  } catch (...) {
+    if (api().cuStreamEndCapture(get(), &graph) == CUDA_SUCCESS) api().cuGraphDestroy(graph);
+    throw;
+  }
+  check(api().cuStreamEndCapture(get(), &graph), kDoing);
+  const auto captured = owned(graph, api().cuGraphDestroy);
+  CUgraphExec executable = nullptr;
+  check(api().cuGraphInstantiateWithFlags(&executable, graph, 0), kDoing);
+  return owned(executable, api().cuGraphExecDestroy);
+}
+
+void Stream::launch(const Graph& graph) const {
+  check(api().cuGraphLaunch(graph.get(), get()), "launching a graph");
+}
+
+std::vector<double> Stream::time(int count, const std::function<void(int)>& enqueue) {
+  constexpr std::string_view kDoing = "timing";
+  while (static_cast<int>(events_.size()) <= count) {
+    CUevent event = nullptr;
+    check(api().cuEventCreate(&event, CU_EVENT_DEFAULT), kDoing);
+    events_.push_back(owned(event, api().cuEventDestroy));
+  }
+  for (int i = 0; i <= count; ++i) {
+    check(api().cuEventRecord(events_[i].get(), get()), kDoing);
+    if (i < count) enqueue(i);
+  }
+  synchronize();
+  std::vector<double> microseconds;
+  for (int i = 0; i < count; ++i) {
+    float milliseconds = 0;
+    check(api().cuEventElapsedTime(&milliseconds, events_[i].get(), events_[i + 1].get()), kDoing);
+    microseconds.push_back(1000.0 * milliseconds);
+  }
+  return microseconds;
+}
+
+}  // namespace ferrule::driver

@@ -1,0 +1,43 @@
+#include "driver/library.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <mutex>
+
+namespace ferrule::driver {
+namespace {
+
+struct AddedFolders {
+  std::mutex mutex;
+  std::vector<std::string> folders;
+};
+
+AddedFolders& added_folders() {
+  static AddedFolders added;
+  return added;
+}
+
+}  // namespace
+
+void add_library_folder(const std::string& folder) {
+  const std::lock_guard lock(added_folders().mutex);
+  added_folders().folders.push_back(folder + "/");
+}
+
+std::vector<std::string> library_folders() {
+  std::vector<std::string> folders = {""};
+  if (const char* toolkit = std::getenv("CUDA_HOME")) folders.push_back(std::string(toolkit) + "/lib64/");
+  folders.emplace_back("/usr/local/cuda/lib64/");
+  const std::lock_guard lock(added_folders().mutex);
+  folders.insert(folders.end(), added_folders().folders.begin(), added_folders().folders.end());
+  return folders;
+}
+
+Library::Library(const std::string& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  if (handle_ == nullptr) load_error_ = dlerror();
+}
+
+void* Library::address_of(const char* name) const { return dlsym(handle_, name); }
+
+}  // namespace ferrule::driver

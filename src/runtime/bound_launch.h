@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "driver/handles.h"
+#include "runtime/plan.h"
+
+namespace ferrule::runtime {
+
+/// What a launch's arguments refer to.
+struct Bindings {
+  std::span<const int64_t> symbols;
+  /// By buffer.
+  std::span<void* const> addresses;
+  int32_t* failure_flag = nullptr;
+  int32_t failure_code = 0;
+};
+
+/// A launch with every expression evaluated and every tensor map encoded.
+class BoundLaunch {
+ public:
+  BoundLaunch(const Launch& launch, const driver::Kernel& kernel, const Bindings& bindings);
+
+  /// With `dependent` set, the kernel may start while the one before it still runs.
+  void enqueue(const driver::Stream& stream, bool dependent) const;
+
+ private:
+  void add_argument(const void* data, size_t bytes);
+
+  CUfunction function_;
+  unsigned blocks_ = 0;
+  unsigned cluster_;
+  unsigned threads_;
+  unsigned shared_bytes_;
+  std::vector<uint64_t> argument_words_;
+  std::vector<size_t> argument_starts_;
+};
+
+}  // namespace ferrule::runtime
