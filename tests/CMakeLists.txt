@@ -1,5 +1,12 @@
 find_package(GTest REQUIRED)
 
+# What several test programs share.
+file(GLOB helper_sources CONFIGURE_DEPENDS helpers/*.cpp)
+add_library(ferrule_test_helpers STATIC ${helper_sources})
+target_link_libraries(ferrule_test_helpers PUBLIC ferrule_ir)
+target_include_directories(ferrule_test_helpers PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(ferrule_test_helpers PRIVATE ${FERRULE_WARNINGS} -O0)
+
 # Makes the program test_NAME of all sources under tests/NAME.
 function(ferrule_tests name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -20,6 +27,6 @@ ferrule_tests(schedule schedule)
 ferrule_tests(reference reference)
 ferrule_tests(onnx onnx)
 ferrule_tests(passes passes cpu)
-ferrule_tests(cpu passes cpu)
+ferrule_tests(cpu passes cpu test_helpers)
 ferrule_tests(runtime runtime)
 ferrule_tests(cuda cuda passes)

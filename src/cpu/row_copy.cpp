@@ -4,27 +4,44 @@
 #include <cstring>
 #include <type_traits>
 
+#include "cpu/simd.h"
+
 namespace ferrule::cpu {
 namespace {
 
+/// A format converts single elements, and as much of a dense run as it has a faster way for.
 template <class StoredType, class LaneType>
 struct PlainFormat {
   using Stored = StoredType;
   using Lane = LaneType;
   static Lane widen(Stored value) { return static_cast<Lane>(value); }  // NOLINT(bugprone-signed-char-misuse)
   static Stored narrow(Lane value) { return static_cast<Stored>(value); }
+  static int widen_run(const Stored* from, int count, Lane* to) { return copy_run(from, count, to); }
+  static int narrow_run(const Lane* from, int count, Stored* to) { return copy_run(from, count, to); }
+
+  static int copy_run(const void* from, int count, void* to) {
+    if (!std::is_same_v<Stored, Lane>) return 0;
+    std::memcpy(to, from, count * sizeof(Lane));
+    return count;
+  }
 };
 
 struct BoolFormat : PlainFormat<uint8_t, BoolLane> {
   static Lane widen(Stored value) { return value != 0 ? 1 : 0; }
 };
 
-template <float (*Widen)(uint16_t), uint16_t (*Narrow)(float)>
+template <DType Type>
 struct ShortFloatFormat {
   using Stored = uint16_t;
   using Lane = float;
-  static Lane widen(Stored value) { return Widen(value); }
-  static Stored narrow(Lane value) { return Narrow(value); }
+  static Lane widen(Stored value) { return Type == DType::F16 ? from_half(value) : from_bfloat(value); }
+  static Stored narrow(Lane value) { return Type == DType::F16 ? to_half(value) : to_bfloat(value); }
+  static int widen_run(const Stored* from, int count, Lane* to) {
+    return simd().widen_short_floats(Type, from, count, to);
+  }
+  static int narrow_run(const Lane* from, int count, Stored* to) {
+    return simd().narrow_short_floats(Type, from, count, to);
+  }
 };
 
 template <class Visitor>
@@ -39,15 +56,12 @@ void visit_format(DType stored, const Visitor& visit) {
     case DType::U32: return visit(PlainFormat<uint32_t, int64_t>());
     case DType::I64:
     case DType::U64: return visit(PlainFormat<int64_t, int64_t>());
-    case DType::F16: return visit(ShortFloatFormat<from_half, to_half>());
-    case DType::BF16: return visit(ShortFloatFormat<from_bfloat, to_bfloat>());
+    case DType::F16: return visit(ShortFloatFormat<DType::F16>());
+    case DType::BF16: return visit(ShortFloatFormat<DType::BF16>());
     case DType::F32: return visit(PlainFormat<float, float>());
     case DType::F64: return visit(PlainFormat<double, double>());
   }
 }
-
-template <class Format>
-constexpr bool kIsStoredAsLane = std::is_same_v<typename Format::Stored, typename Format::Lane>;
 
 // `copy` is taken by value, so that the compiler need not reload its fields after each store.
 template <class Format>
@@ -65,13 +79,8 @@ void read_rows_as(const RowCopy copy, const typename Format::Stored* buffer, typ
       continue;
     }
     const auto* from = buffer + (copy.offset + copy.row_offsets[row]);
-    if (kIsStoredAsLane<Format> && copy.stride == 1) {
-      std::memcpy(lanes, from, copy.columns * sizeof(*lanes));
-    } else {
-      for (int column = 0; column < copy.columns; ++column) {
-        lanes[column] = Format::widen(from[column * copy.stride]);
-      }
-    }
+    int column = copy.stride == 1 ? Format::widen_run(from, copy.columns, lanes) : 0;
+    for (; column < copy.columns; ++column) lanes[column] = Format::widen(from[column * copy.stride]);
   }
 }
 
@@ -80,13 +89,8 @@ void write_rows_as(const RowCopy copy, typename Format::Stored* buffer, const ty
   for (int row = 0; row < copy.rows; ++row, lanes += copy.pitch) {
     if (copy.row_guards != nullptr && copy.row_guards[row] == 0) continue;
     auto* to = buffer + (copy.offset + copy.row_offsets[row]);
-    if (kIsStoredAsLane<Format> && copy.stride == 1 && copy.columns > 1) {
-      std::memcpy(to, lanes, copy.columns * sizeof(*lanes));
-    } else {
-      for (int column = 0; column < copy.columns; ++column) {
-        to[column * copy.stride] = Format::narrow(lanes[column]);
-      }
-    }
+    int column = copy.stride == 1 && copy.columns > 1 ? Format::narrow_run(lanes, copy.columns, to) : 0;
+    for (; column < copy.columns; ++column) to[column * copy.stride] = Format::narrow(lanes[column]);
   }
 }
 

@@ -23,6 +23,8 @@ const SimdKernels* simd_kernels() {
       .bool_function = bool_function,
       .fold = fold,
       .spread_rows = spread_rows,
+      .widen_short_floats = widen_short_floats,
+      .narrow_short_floats = narrow_short_floats,
       .multiply_panel = multiply_panel,
       .multiply_depthwise = multiply_depthwise,
   };

@@ -49,6 +49,9 @@ struct SimdKernels {
   float (*fold)(Op op, const float* values, int count);
   /// Fills each of `rows` dense rows with its own 4-byte value. Writes up to a vector past the end.
   void (*spread_rows)(const void* values, int rows, int columns, void* lanes);
+  /// These convert the whole vectors among `count` float16 or bfloat16 values, and return how many that was.
+  int (*widen_short_floats)(DType stored, const uint16_t* from, int count, float* to);
+  int (*narrow_short_floats)(DType stored, const float* from, int count, uint16_t* to);
   void (*multiply_panel)(const PanelProduct& product);
   void (*multiply_depthwise)(const DepthwiseProduct& product);
 };

@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "cpu/simd_math-inl.h"
+#include "cpu/simd_short_floats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
@@ -22,6 +23,8 @@ HWY_INLINE Floats bool_lanes(hn::Mask<FloatTag> mask) {
 /// Bools travel in float vectors too, since only their bits are used.
 template <Op Operation>
 HWY_INLINE Floats compute(Floats a, Floats b) {
+  if constexpr (Operation == Op::RoundToHalf) return round_to_half(a);
+  if constexpr (Operation == Op::RoundToBfloat) return round_to_bfloat(a);
   if constexpr (Operation == Op::Floor) return hn::CopySign(hn::Floor(a), a);
   if constexpr (Operation == Op::Ceil) return hn::CopySign(hn::Ceil(a), a);
   if constexpr (Operation == Op::Sqrt) return hn::Sqrt(a);
@@ -92,9 +95,9 @@ LaneFunction function_among(Op op) {
 
 inline LaneFunction float_function(Op op) {
   if (op == Op::Select) return select_lanes;
-  return function_among<Op::Floor, Op::Ceil, Op::Round, Op::Sqrt, Op::Exp, Op::Log, Op::Erf, Op::Tanh,
-                        Op::Neg, Op::Abs, Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max, Op::Equal,
-                        Op::Less, Op::LessEqual>(op);
+  return function_among<Op::RoundToHalf, Op::RoundToBfloat, Op::Floor, Op::Ceil, Op::Round, Op::Sqrt, Op::Exp,
+                        Op::Log, Op::Erf, Op::Tanh, Op::Neg, Op::Abs, Op::Add, Op::Sub, Op::Mul, Op::Div,
+                        Op::Min, Op::Max, Op::Equal, Op::Less, Op::LessEqual>(op);
 }
 
 inline LaneFunction bool_function(Op op) { return function_among<Op::Not, Op::And, Op::Or, Op::Xor>(op); }
