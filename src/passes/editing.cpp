@@ -69,6 +69,8 @@ void compact_inputs(Node& node) {
     });
   });
   node.inputs = std::move(inputs);
+  // Merged slots can simplify loads away, as the condition of `select(c, x, x)`.
+  compact_inputs(node);
 }
 
 void merge_origins(std::vector<int>& into, std::span<const int> more) {
