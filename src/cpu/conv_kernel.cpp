@@ -10,8 +10,8 @@
 namespace ferrule::cpu {
 namespace {
 
-/// With fewer channels, copying them tap by tap costs more than gathering single elements.
-constexpr int64_t kFewestCopiedChannels = 8;
+/// Fewer elements are gathered faster than they are copied.
+constexpr int64_t kShortestCopy = 8;
 
 /// Reads blocks of the unfolded input.
 struct WindowReader {
@@ -23,7 +23,7 @@ struct WindowReader {
 
   void operator()(const LeftBlock& block, float* packed) const {
     const ConvWindows::Pixels pixels = windows.locate(block.first_row, block.rows);
-    if (channels < kFewestCopiedChannels) {
+    if (channels < kShortestCopy) {
       gather_by_pixel(block, pixels, packed);
     } else {
       copy_by_tap(block, pixels, packed);
@@ -59,15 +59,44 @@ struct WindowReader {
       taps[k] = (block.first_depth + k) / channels;
       offsets[k] = offset_of(block.group, taps[k], (block.first_depth + k) % channels);
     }
+    const bool has_copied_interior =
+        copy_interior_runs(std::span(offsets).first(block.depth), pixels, packed);
     std::array<BoolLane, kDepthBlock> inside;
     for (int64_t row = 0; row < block.rows; ++row) {
       RowCopy copy{.row_offsets = offsets.data(), .rows = block.depth, .offset = pixels.offsets[row]};
       if (pixels.interior[row] == 0) {
-        for (int k = 0; k < block.depth; ++k) inside[k] = windows.is_inside(pixels, row, taps[k]) ? 1 : 0;
+        for (int k = 0; k < block.depth; ++k) {
+          const bool same_tap = k > 0 && taps[k] == taps[k - 1];
+          inside[k] =
+              same_tap ? inside[k - 1] : static_cast<BoolLane>(windows.is_inside(pixels, row, taps[k]));
+        }
         copy.row_guards = inside.data();
+      } else if (has_copied_interior) {
+        continue;
       }
       read_rows(copy, buffer, stored, packed + row * kLeftPitch);
     }
+  }
+
+  /// With channels last, a whole row of a window is contiguous. Does nothing if such runs are short.
+  bool copy_interior_runs(std::span<const int64_t> offsets, const ConvWindows::Pixels& pixels,
+                          float* packed) const {
+    std::vector<int> starts;
+    for (int k = 0; k < std::ssize(offsets); ++k) {
+      if (k == 0 || offsets[k] != offsets[k - 1] + 1) starts.push_back(k);
+    }
+    if (std::ssize(starts) * kShortestCopy > std::ssize(offsets)) return false;
+    starts.push_back(static_cast<int>(offsets.size()));
+    for (size_t run = 0; run + 1 < starts.size(); ++run) {
+      const RowCopy copy{.row_offsets = pixels.offsets.data(),
+                         .row_guards = pixels.interior.data(),
+                         .rows = static_cast<int>(pixels.offsets.size()),
+                         .offset = offsets[starts[run]],
+                         .columns = starts[run + 1] - starts[run],
+                         .pitch = kLeftPitch};
+      read_rows(copy, buffer, stored, packed + starts[run]);
+    }
+    return true;
   }
 };
 

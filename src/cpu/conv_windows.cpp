@@ -1,5 +1,6 @@
 #include "cpu/conv_windows.h"
 
+#include "cpu/tiling.h"
 #include "expr/traverse.h"
 
 namespace ferrule::cpu {
@@ -27,31 +28,24 @@ ConvWindows::ConvWindows(const ConvAnchor& anchor, const Dims& domain, std::span
 }
 
 ConvWindows::Pixels ConvWindows::locate(int64_t first_pixel, int64_t count) const {
-  const size_t rank = spatial_.size();
-  Dims position(rank);
-  int64_t image = first_pixel;
-  for (size_t axis = rank; axis-- > 0; image /= spatial_[axis].outputs) {
-    position[axis] = image % spatial_[axis].outputs;
+  Pixels pixels{Dims(count, input_.offset), Dims(count * spatial_.size()), std::vector<BoolLane>(count, 1)};
+  int64_t* offsets = pixels.offsets.data();
+  BoolLane* interior = pixels.interior.data();
+  // The pixels for which an axis keeps its index.
+  int64_t period = 1;
+  for (size_t axis = spatial_.size(); axis-- > 0; period *= spatial_[axis].outputs) {
+    const SpatialAxis spatial = spatial_[axis];
+    int64_t* corners = pixels.corners.data() + axis * count;
+    for_each_index(first_pixel, count, period, spatial.outputs, [&](int64_t pixel, int64_t index) {
+      const int64_t corner = index * spatial.stride - spatial.pad_before;
+      corners[pixel] = corner;
+      offsets[pixel] += corner * spatial.input.stride;
+      if (corner < 0 || corner + spatial.reach >= spatial.input.extent) interior[pixel] = 0;
+    });
   }
-
-  Pixels pixels{Dims(count), Dims(count * rank), std::vector<BoolLane>(count)};
-  for (int64_t pixel = 0; pixel < count; ++pixel) {
-    int64_t offset = input_.offset + image * input_.axes[0].stride;
-    bool interior = true;
-    for (size_t axis = 0; axis < rank; ++axis) {
-      const SpatialAxis& spatial = spatial_[axis];
-      const int64_t corner = position[axis] * spatial.stride - spatial.pad_before;
-      pixels.corners[axis * count + pixel] = corner;
-      offset += corner * spatial.input.stride;
-      interior = interior && corner >= 0 && corner + spatial.reach < spatial.input.extent;
-    }
-    pixels.offsets[pixel] = offset;
-    pixels.interior[pixel] = interior ? 1 : 0;
-
-    size_t axis = rank;
-    while (axis > 0 && ++position[axis - 1] == spatial_[axis - 1].outputs) position[--axis] = 0;
-    if (axis == 0) ++image;
-  }
+  const StridedAxis images = input_.axes[0];
+  for_each_index(first_pixel, count, period, images.extent,
+                 [&](int64_t pixel, int64_t image) { offsets[pixel] += image * images.stride; });
   return pixels;
 }
 

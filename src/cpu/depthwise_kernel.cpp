@@ -62,6 +62,7 @@ class DepthwiseKernel final : public Kernel {
     const auto** inputs = scratch.take<const float*>(tile_rows * taps);
     auto* sums = scratch.take<float>(kTileElements);
     TileRunner epilogue(epilogue_, launch, launch.domain, axes_.rows, scratch);
+    epilogue.expect_rows_until(block.first_row + block.rows);
 
     for (int64_t row = 0; row < block.rows; row += tile_rows) {
       const Block tile{block.first_row + row, std::min(tile_rows, block.rows - row), block.first_column,

@@ -46,9 +46,11 @@ void wrap_lanes(int64_t* lanes, int count, DType dtype) {
 template <LaneFunction Function>
 void wrapping(const LaneCall& call) {
   Function(call);
-  if (call.operation.result_type == DType::I64) return;
+
   wrap_lanes(static_cast<int64_t*>(call.result), call.count, call.operation.result_type);
 }
+
+void int64_lanes(const LaneCall& call) { simd().int64_function(call.operation.op)(call); }
 
 struct Smaller {
   int64_t operator()(int64_t a, int64_t b) const { return std::min(a, b); }
@@ -111,18 +113,15 @@ LaneFunction cast_function(DType from, DType to) {
 }
 
 /// For every integer type but uint64, whose lanes do not compare as int64.
-LaneFunction integer_function(Op op) {
+LaneFunction integer_function(Op op, DType result_type) {
+  if (const LaneFunction vector = simd().int64_function(op)) {
+    return result_type == DType::I64 || result_type == DType::Bool ? vector : wrapping<int64_lanes>;
+  }
   switch (op) {
-    case Op::Add: return wrapping<binary_lanes<uint64_t, uint64_t, std::plus<>>>;
-    case Op::Sub: return wrapping<binary_lanes<uint64_t, uint64_t, std::minus<>>>;
-    case Op::Mul: return wrapping<binary_lanes<uint64_t, uint64_t, std::multiplies<>>>;
     case Op::FloorDiv: return wrapping<binary_lanes<int64_t, int64_t, IndexDivision<Op::FloorDiv>>>;
     case Op::FloorMod: return binary_lanes<int64_t, int64_t, IndexDivision<Op::FloorMod>>;
     case Op::Min: return binary_lanes<int64_t, int64_t, Smaller>;
     case Op::Max: return binary_lanes<int64_t, int64_t, Larger>;
-    case Op::Equal: return binary_lanes<int64_t, BoolLane, std::equal_to<>>;
-    case Op::Less: return binary_lanes<int64_t, BoolLane, std::less<>>;
-    case Op::LessEqual: return binary_lanes<int64_t, BoolLane, std::less_equal<>>;
     default: return nullptr;
   }
 }
@@ -143,7 +142,7 @@ LaneFunction specialized_function(const LaneOperation& operation) {
   if (from == DType::F32) return simd().float_function(op);
   if (from == DType::Bool) return simd().bool_function(op);
   if (from == DType::F64) return double_function(op);
-  return from == DType::U64 ? nullptr : integer_function(op);
+  return from == DType::U64 ? nullptr : integer_function(op, to);
 }
 
 }  // namespace

@@ -35,20 +35,21 @@ class Totals {
     if (is_float_sum() && ++terms_ % kTermsInFloat32 == 0) move_to_wide_sums();
   }
 
-  /// Combines each of `count` rows of `values` into one lane of `folded`.
-  void fold_rows(const void* values, int columns, void* folded) const {
+  /// Combines each row of a tile of `values` into its lane of `folded`, the first into `first_lane`.
+  void fold_rows(const void* values, const Block& tile, void* folded, int first_lane) const {
     const DType dtype = operation_.result_type;
-    for (int row = 0; row < count_; ++row) {
-      const int first = row * columns;
-      if (dtype == DType::F32) {
-        static_cast<float*>(folded)[row] =
-            simd().fold(operation_.op, static_cast<const float*>(values) + first, columns);
-        continue;
-      }
+    const int columns = static_cast<int>(tile.columns);
+    if (dtype == DType::F32) {
+      simd().fold_rows(operation_.op, static_cast<const float*>(values), static_cast<int>(tile.rows), columns,
+                       static_cast<float*>(folded) + first_lane);
+      return;
+    }
+    for (int row = 0; row < tile.rows; ++row) {
       Scalar total = neutral_;
-      for (int i = first; i < first + columns; ++i)
+      for (int i = row * columns; i < (row + 1) * columns; ++i) {
         total = apply(operation_.op, dtype, total, read_lane(values, dtype, i));
-      write_lane(folded, dtype, row, total);
+      }
+      write_lane(folded, dtype, first_lane + row, total);
     }
   }
 
@@ -91,7 +92,13 @@ int64_t contiguous_loads(const std::vector<Expr>& loads, int axis) {
 /// The reduced axis that makes better columns than the domain's innermost one does, or kNoAxis.
 int axis_to_fold(const Shape& domain, const Reduce& reduce, int innermost) {
   const auto is_short = [](const Expr& extent) { return extent.bounds().max < kShortestFoldedAxis; };
-  const std::vector<Expr> loads = find_all(reduce.body, Op::Load);
+  std::vector<Expr> loads = find_all(reduce.body, Op::Load);
+  // A load that is the same for every term, as a softmax's maximum is, costs little either way.
+  std::erase_if(loads, [&](const Expr& load) {
+    const std::vector<Expr> indices = find_all(load, Op::Index);
+    return std::all_of(indices.begin(), indices.end(),
+                       [&](const Expr& i) { return i.id() < std::ssize(domain); });
+  });
   int best_axis = kNoAxis;
   int64_t best_score =
       innermost == kNoAxis || is_short(domain[innermost]) ? -1 : contiguous_loads(loads, innermost);
@@ -149,13 +156,13 @@ class ReduceKernel final : public Kernel {
     Totals totals(reduce_.combine, reduce_.body.dtype(), scratch);
     void* folded = scratch.take<int64_t>(kTileElements);
 
-    const int64_t body_columns = body && folds() ? tile_columns(extents[folded_axis_]) : block.columns;
-    const int64_t tile_rows = kTileElements / body_columns;
+    const int64_t tile_rows = kTileElements / block.columns;
+    stores.expect_rows_until(block.first_row + block.rows);
     for (int64_t row = 0; row < block.rows; row += tile_rows) {
       const Block tile{block.first_row + row, std::min(tile_rows, block.rows - row), block.first_column,
                        block.columns};
       totals.start(tile.rows * tile.columns);
-      if (body) combine_from(0, {extents, tile, body_columns, *body, totals, folded});
+      if (body) combine_from(0, {extents, tile, *body, totals, folded});
       stores.run(tile, totals.finish(), tile.columns);
     }
   }
@@ -163,7 +170,6 @@ class ReduceKernel final : public Kernel {
   struct TileWork {
     const Dims& extents;
     const Block& tile;
-    int64_t body_columns;
     TileRunner& body;
     Totals& totals;
     void* folded;
@@ -178,16 +184,26 @@ class ReduceKernel final : public Kernel {
         combine_from(depth + 1, work);
       }
     } else if (folds()) {
-      const int64_t length = work.extents[folded_axis_];
-      for (int64_t column = 0; column < length; column += work.body_columns) {
-        const int64_t columns = std::min(work.body_columns, length - column);
-        work.body.run({work.tile.first_row, work.tile.rows, column, columns});
-        work.totals.fold_rows(work.body.result(0), static_cast<int>(columns), work.folded);
-        work.totals.add(work.folded);
-      }
+      fold_terms(work);
     } else {
       work.body.run(work.tile);
       work.totals.add(work.body.result(0));
+    }
+  }
+
+  void fold_terms(const TileWork& work) const {
+    const int64_t length = work.extents[folded_axis_];
+    const int64_t width = tile_columns(length);
+    const int64_t height = kTileElements / width;
+    work.body.expect_rows_until(work.tile.first_row + work.tile.rows);
+    for (int64_t column = 0; column < length; column += width) {
+      for (int64_t row = 0; row < work.tile.rows; row += height) {
+        const Block terms{work.tile.first_row + row, std::min(height, work.tile.rows - row), column,
+                          std::min(width, length - column)};
+        work.body.run(terms);
+        work.totals.fold_rows(work.body.result(0), terms, work.folded, static_cast<int>(row));
+      }
+      work.totals.add(work.folded);
     }
   }
 

@@ -12,7 +12,8 @@ class ScatterKernel final : public Kernel {
       : anchor_(*step.as<ScatterAnchor>()),
         store_(step.stores.front()),
         stored_(segment.buffer_of(step, store_.slot).dtype),
-        axes_(innermost_as_columns(step.domain, {})),
+        axes_(
+            axis_as_columns(static_cast<int>(step.domain.size()), static_cast<int>(step.domain.size()) - 1)),
         updates_(compile_values(segment, step, axes_.column,
                                 std::array{anchor_.guard, guarded(store_.offset, anchor_.guard),
                                            guarded(store_.value, anchor_.guard)})) {}

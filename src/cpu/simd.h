@@ -45,8 +45,9 @@ struct SimdKernels {
   /// These give null for an operation without a vector form.
   LaneFunction (*float_function)(Op op);
   LaneFunction (*bool_function)(Op op);
-  /// Folds `count` floats, at least one, with Op::Add, Op::Mul, Op::Min or Op::Max.
-  float (*fold)(Op op, const float* values, int count);
+  LaneFunction (*int64_function)(Op op);
+  /// Folds each of `rows` dense rows with Op::Add, Op::Mul, Op::Min or Op::Max.
+  void (*fold_rows)(Op op, const float* values, int rows, int columns, float* folded);
   /// Fills each of `rows` dense rows with its own 4-byte value. Writes up to a vector past the end.
   void (*spread_rows)(const void* values, int rows, int columns, void* lanes);
   /// These convert the whole vectors among `count` float16 or bfloat16 values, and return how many that was.

@@ -1,4 +1,5 @@
-// Vector forms of the operations on float32 and bool registers. Included once for each instruction set.
+// Vector forms of the operations on float32, bool and int64 registers. Included once for each instruction
+// set.
 #if defined(FERRULE_CPU_SIMD_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef FERRULE_CPU_SIMD_LANES_INL_H
 #undef FERRULE_CPU_SIMD_LANES_INL_H
@@ -6,9 +7,9 @@
 #define FERRULE_CPU_SIMD_LANES_INL_H
 #endif
 
-#include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 
 #include "cpu/simd_math-inl.h"
 #include "cpu/simd_short_floats-inl.h"
@@ -102,8 +103,35 @@ inline LaneFunction float_function(Op op) {
 
 inline LaneFunction bool_function(Op op) { return function_among<Op::Not, Op::And, Op::Or, Op::Xor>(op); }
 
+/// Highway has no 64-bit product, so these are loops of a fixed length for the compiler to vectorise.
+template <class In, class Out, class Function>
+void wide_lanes(const LaneCall& call) {
+  const LaneOperand a = call.operands[0];
+  const LaneOperand b = call.operands[1];
+  auto* result = static_cast<Out*>(call.result);
+  for (int first = 0, count = call.count; first < count; first += kVectorLanes) {
+    const In* from_a = a.at<In>(first);
+    const In* from_b = b.at<In>(first);
+    std::array<Out, kVectorLanes> values;
+    for (int i = 0; i < kVectorLanes; ++i) values[i] = Function()(from_a[i], from_b[i]);
+    for (int i = 0; i < kVectorLanes; ++i) result[first + i] = values[i];
+  }
+}
+
+inline LaneFunction int64_function(Op op) {
+  switch (op) {
+    case Op::Add: return wide_lanes<uint64_t, uint64_t, std::plus<>>;
+    case Op::Sub: return wide_lanes<uint64_t, uint64_t, std::minus<>>;
+    case Op::Mul: return wide_lanes<uint64_t, uint64_t, std::multiplies<>>;
+    case Op::Equal: return wide_lanes<int64_t, BoolLane, std::equal_to<>>;
+    case Op::Less: return wide_lanes<int64_t, BoolLane, std::less<>>;
+    case Op::LessEqual: return wide_lanes<int64_t, BoolLane, std::less_equal<>>;
+    default: return nullptr;
+  }
+}
+
 template <Op Operation>
-float fold_with(const float* values, int count, float neutral) {
+HWY_INLINE float fold(const float* values, int count, float neutral) {
   const FloatTag tag;
   // Two chains hide the latency of the operation.
   Floats even = splat(neutral);
@@ -118,20 +146,28 @@ float fold_with(const float* values, int count, float neutral) {
         hn::IfThenElse(hn::FirstN(tag, count - i), hn::LoadU(tag, values + i), splat(neutral));
     even = compute<Operation>(even, tail);
   }
-  std::array<float, kLanes> lanes;
-  hn::StoreU(compute<Operation>(even, odd), tag, lanes.data());
-  Floats total = splat(lanes[0]);
-  for (int lane = 1; lane < kLanes; ++lane) total = compute<Operation>(total, splat(lanes[lane]));
+  // Each round pairs lanes that lie half as far apart.
+  Floats total = compute<Operation>(even, odd);
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    const Ints partners = hn::Xor(hn::Iota(IntTag(), 0), splat_bits(distance));
+    total = compute<Operation>(total, hn::TableLookupLanes(total, hn::IndicesFromVec(tag, partners)));
+  }
   return hn::GetLane(total);
 }
 
-inline float fold(Op op, const float* values, int count) {
+template <Op Operation>
+void fold_rows_with(const float* values, int rows, int columns, float* folded, float neutral) {
+  for (int64_t row = 0; row < rows; ++row)
+    folded[row] = fold<Operation>(values + row * columns, columns, neutral);
+}
+
+inline void fold_rows(Op op, const float* values, int rows, int columns, float* folded) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   switch (op) {
-    case Op::Add: return fold_with<Op::Add>(values, count, 0);
-    case Op::Mul: return fold_with<Op::Mul>(values, count, 1);
-    case Op::Min: return fold_with<Op::Min>(values, count, kInfinity);
-    default: return fold_with<Op::Max>(values, count, -kInfinity);
+    case Op::Add: return fold_rows_with<Op::Add>(values, rows, columns, folded, 0);
+    case Op::Mul: return fold_rows_with<Op::Mul>(values, rows, columns, folded, 1);
+    case Op::Min: return fold_rows_with<Op::Min>(values, rows, columns, folded, kInfinity);
+    default: return fold_rows_with<Op::Max>(values, rows, columns, folded, -kInfinity);
   }
 }
 

@@ -39,6 +39,7 @@ class TileCompiler {
   void add_result(const Expr& value) { program_.results.push_back(lanes_of(value, element_level_)); }
 
   TileProgram finish() {
+    program_.has_columns = column_axis_ != kNoAxis;
     allocate_registers(program_, register_levels_);
     return std::move(program_);
   }

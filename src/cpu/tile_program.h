@@ -67,6 +67,7 @@ struct TileProgram {
   int uniform_registers = 0;
   int registers = 0;
   int run_tables = 0;
+  bool has_columns = false;
   Register accumulator = kNoRegister;
   DType accumulator_type = DType::F32;
   /// These have a lane for each element.

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kUniformRegisterBytes = kVectorLanes * sizeof(int64_t);
 /// The excess is room for a vector past the end, and keeps registers from falling into the same cache sets.
 constexpr int64_t kTileRegisterBytes = kTileElements * sizeof(int64_t) + 320;
+/// Enough to hide the cost of interpreting the row section, and few enough to stay in the L1 cache.
+constexpr int64_t kRowsAhead = 128;
 /// Shorter runs are gathered faster than they are copied.
 constexpr int kShortestMeanRun = 4;
 
@@ -57,13 +59,27 @@ void TileRunner::run(const Block& tile, const void* accumulator, int64_t pitch) 
     run_section(Level::Column, 1, columns);
     prepared_columns_ = tile;
   }
-  run_section(Level::Row, rows, 1);
+  prepare_rows();
   run_section(Level::Element, rows, columns);
+}
+
+void TileRunner::prepare_rows() {
+  // Without columns, the row section is the whole program.
+  const bool looks_ahead = program_.has_columns;
+  if (looks_ahead && tile_.first_row >= prepared_rows_.first_row &&
+      tile_.first_row + tile_.rows <= prepared_rows_.first_row + prepared_rows_.rows) {
+    return;
+  }
+  const int64_t ahead =
+      looks_ahead ? std::min(kRowsAhead / tile_.rows * tile_.rows, expected_end_row_ - tile_.first_row) : 0;
+  prepared_rows_ = {tile_.first_row, std::max(tile_.rows, ahead)};
+  run_section(Level::Row, static_cast<int>(prepared_rows_.rows), 1);
 }
 
 void TileRunner::run_rows(const Block& block, const void* accumulator, int64_t pitch) {
   const int64_t row_bytes = pitch * lane_bytes(program_.accumulator_type);
   const int64_t tile_rows = kTileElements / block.columns;
+  expect_rows_until(block.first_row + block.rows);
   for (int64_t row = 0; row < block.rows; row += tile_rows) {
     run({block.first_row + row, std::min(tile_rows, block.rows - row), block.first_column, block.columns},
         static_cast<const char*>(accumulator) + row * row_bytes, pitch);
@@ -116,12 +132,12 @@ void TileRunner::run_section(Level level, int rows, int columns) {
 }
 
 void TileRunner::compute(const TileInstruction& instruction, int count) const {
-  LaneCall call{.operation = instruction.operation, .result = lanes(instruction.result), .count = count};
-  for (size_t i = 0; i < call.operands.size(); ++i) {
-    const Register operand = instruction.operands[i];
-    call.operands[i] = {lanes(operand), operand < program_.uniform_registers ? kVectorLanes - 1 : -1};
-  }
-  instruction.function(call);
+  const auto operand = [&](int position) {
+    const Register number = instruction.operands[position];
+    return LaneOperand{lanes(number), number < program_.uniform_registers ? kVectorLanes - 1 : -1};
+  };
+  instruction.function(
+      {instruction.operation, {operand(0), operand(1), operand(2)}, lanes(instruction.result), count});
 }
 
 void TileRunner::fill_row_index(const TileInstruction& instruction, int rows) const {
@@ -131,24 +147,19 @@ void TileRunner::fill_row_index(const TileInstruction& instruction, int rows) co
     std::fill_n(indices, rows, walk.first);
     return;
   }
-  int64_t index = tile_.first_row / walk.period % walk.extent;
-  int64_t phase = tile_.first_row % walk.period;
-  for (int row = 0; row < rows; ++row) {
-    indices[row] = index;
-    if (++phase < walk.period) continue;
-    phase = 0;
-    if (++index == walk.extent) index = 0;
-  }
+  for_each_index(tile_.first_row, rows, walk.period, walk.extent,
+                 [&](int64_t row, int64_t index) { indices[row] = index; });
 }
 
 void TileRunner::spread_rows(const TileInstruction& instruction) const {
-  const void* values = lanes(instruction.operands[0]);
+  const Register source = instruction.operands[0];
   const int rows = static_cast<int>(tile_.rows);
   const int columns = static_cast<int>(tile_.columns);
   if (lane_bytes(instruction.dtype) == 4) {
-    simd().spread_rows(values, rows, columns, lanes(instruction.result));
+    simd().spread_rows(row_lanes<int32_t>(source), rows, columns, lanes(instruction.result));
     return;
   }
+  const void* values = row_lanes<int64_t>(source);
   for (int row = 0; row < rows; ++row) {
     fill_lanes(lanes<int64_t>(instruction.result) + row * tile_.columns, instruction.dtype, columns,
                read_lane(values, instruction.dtype, row));
@@ -188,8 +199,16 @@ void TileRunner::find_runs(const TileInstruction& instruction) const {
 
 void TileRunner::access(const TileInstruction& instruction, int rows, int columns) const {
   const auto& operands = instruction.operands;
-  const auto* offsets = lanes<int64_t>(operands[TileInstruction::kOffset]);
-  const auto* guards = lanes<BoolLane>(operands[TileInstruction::kGuard]);
+  if (operands[TileInstruction::kStride] == kNoRegister &&
+      operands[TileInstruction::kColumnOffset] == kNoRegister) {
+    transfer(instruction,
+             {lanes<int64_t>(operands[TileInstruction::kOffset]),
+              lanes<BoolLane>(operands[TileInstruction::kGuard]), rows * columns},
+             0);
+    return;
+  }
+  const auto* offsets = row_lanes<int64_t>(operands[TileInstruction::kOffset]);
+  const auto* guards = row_lanes<BoolLane>(operands[TileInstruction::kGuard]);
   const auto clear = [&](int64_t first_lane, int64_t count) {
     const int64_t bytes = lane_bytes(instruction.dtype);
     std::memset(lanes<char>(instruction.result) + first_lane * bytes, 0, count * bytes);
@@ -198,11 +217,6 @@ void TileRunner::access(const TileInstruction& instruction, int rows, int column
   if (const auto* stride = lanes<int64_t>(operands[TileInstruction::kStride])) {
     transfer(instruction, {offsets, guards, rows, tile_.first_column * *stride, *stride, columns, columns},
              0);
-    return;
-  }
-  const auto* column_offsets = lanes<int64_t>(operands[TileInstruction::kColumnOffset]);
-  if (column_offsets == nullptr) {
-    transfer(instruction, {offsets, guards, rows * columns}, 0);
     return;
   }
   const RunTable& table = run_tables_[instruction.runs];
@@ -214,6 +228,7 @@ void TileRunner::access(const TileInstruction& instruction, int rows, int column
     }
   }
   if (table.count > 0) return;
+  const auto* column_offsets = lanes<int64_t>(operands[TileInstruction::kColumnOffset]);
   const auto* column_guards = lanes<BoolLane>(operands[TileInstruction::kColumnGuard]);
   for (int64_t row = 0; row < rows; ++row) {
     if (guards == nullptr || guards[row] != 0) {

@@ -17,7 +17,12 @@ class TileRunner {
              std::span<const int> row_axes, Scratch& scratch);
 
   /// Gives an axis that is neither a row nor the column axis the same index in all rows.
-  void set_index(int axis, int64_t index) { walks_[axis].first = index; }
+  void set_index(int axis, int64_t index) {
+    walks_[axis].first = index;
+    prepared_rows_ = {};
+  }
+  /// Says that tiles will follow each other down to `end_row`, so that many tiles' rows are prepared at once.
+  void expect_rows_until(int64_t end_row) { expected_end_row_ = end_row; }
 
   /// Runs on at most kTileElements points. `accumulator` has `pitch` lanes for each row.
   void run(const Block& tile, const void* accumulator = nullptr, int64_t pitch = 0);
@@ -59,6 +64,14 @@ class TileRunner {
     return number == kNoRegister ? nullptr : static_cast<T*>(registers_[number]);
   }
 
+  /// A register of the row section, from the tile's first row on.
+  template <class T>
+  const T* row_lanes(Register number) const {
+    if (number < program_.uniform_registers) return lanes<T>(number);
+    return lanes<T>(number) + (tile_.first_row - prepared_rows_.first_row);
+  }
+
+  void prepare_rows();
   void bind_accumulator(const void* accumulator, int64_t pitch);
   void run_section(Level level, int rows, int columns);
   void compute(const TileInstruction& instruction, int count) const;
@@ -76,8 +89,10 @@ class TileRunner {
   RunTable* run_tables_;
   void* own_accumulator_ = nullptr;
   Block tile_;
-  /// The tile for which the column section last ran.
+  /// What the row and column sections last ran for.
+  Block prepared_rows_;
   Block prepared_columns_;
+  int64_t expected_end_row_ = 0;
 };
 
 }  // namespace ferrule::cpu

@@ -5,6 +5,8 @@
 namespace ferrule::cpu {
 namespace {
 
+/// Rows of fewer columns cost more to set up than strided access along the next axis does.
+constexpr int64_t kShortestColumnAxis = 6;
 /// In element-wise steps. Less work than this is not worth handing to another thread.
 constexpr int64_t kSmallestTask = 8192;
 /// Enough tasks to even out threads that run at different speeds.
@@ -25,10 +27,12 @@ TileAxes innermost_as_columns(const Shape& domain, const Layout& order) {
   for (const int axis : axis_order(order, domain.size())) {
     if (!domain[axis].is(1)) axes.rows.push_back(axis);
   }
-  if (!axes.rows.empty()) {
-    axes.column = axes.rows.back();
-    axes.rows.pop_back();
-  }
+  if (axes.rows.empty()) return axes;
+  const auto is_long = [&](int axis) { return domain[axis].bounds().max >= kShortestColumnAxis; };
+  auto chosen = std::find_if(axes.rows.rbegin(), axes.rows.rend(), is_long);
+  if (chosen == axes.rows.rend()) chosen = axes.rows.rbegin();
+  axes.column = *chosen;
+  std::erase(axes.rows, axes.column);
   return axes;
 }
 

@@ -12,6 +12,19 @@ namespace ferrule::cpu {
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a, multiple) * multiple; }
 
+/// Calls `visit(i, (first + i) / period % extent)` for each i below `count`, dividing only at the start.
+template <class Visitor>
+void for_each_index(int64_t first, int64_t count, int64_t period, int64_t extent, const Visitor& visit) {
+  int64_t index = first / period % extent;
+  int64_t phase = first % period;
+  for (int64_t i = 0; i < count; ++i) {
+    visit(i, index);
+    if (++phase < period) continue;
+    phase = 0;
+    if (++index == extent) index = 0;
+  }
+}
+
 struct Block {
   int64_t first_row = 0;
   int64_t rows = 0;
@@ -45,7 +58,7 @@ struct TileAxes {
   int64_t column_count(const Dims& extents) const;
 };
 
-/// Takes the columns from the last axis of `order` whose extent is not 1.
+/// Takes the columns from the last axis of `order`, passing over very short ones.
 TileAxes innermost_as_columns(const Shape& domain, const Layout& order);
 /// Takes the columns from `column_axis`, and the rows from the other axes in their own order.
 TileAxes axis_as_columns(int rank, int column_axis);
