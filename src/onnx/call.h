@@ -20,6 +20,8 @@ struct Call {
   Operands inputs;
   /// With a function's references resolved.
   Attributes attributes;
+  /// The program that wrote the model.
+  std::string_view producer;
   const Source& source;
   const Reporter& reporter;
   /// Lowers a subgraph of this node on the given inputs.

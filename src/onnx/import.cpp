@@ -242,9 +242,14 @@ class Importer {
       }
       return outputs;
     };
-    const Call call{
-        node,       opset_of(node, frame), std::move(inputs), attributes_of(node, frame), source_, reporter_,
-        lower_graph};
+    const Call call{node,
+                    opset_of(node, frame),
+                    std::move(inputs),
+                    attributes_of(node, frame),
+                    proto_.producer,
+                    source_,
+                    reporter_,
+                    lower_graph};
     for (const auto& attribute : call.attributes) {
       if (entry.has_attribute(attribute.first) || attribute.first.starts_with("_")) continue;
       fail("its attribute {} is not supported{}", in_quotes(attribute.first),

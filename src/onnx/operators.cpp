@@ -23,7 +23,16 @@ const std::vector<Family>& families() {
       {"Matrices", matrix_operators()},
       {"Convolution", convolution_operators()},
       {"Pooling", pooling_operators()},
-      {"Control flow", control_operators()},
+      {"Resizing", resize_operators()},
+      {"Sampling", sampling_operators()},
+      {"Sorting and selection", selection_operators()},
+      {"Recurrent networks", recurrent_operators()},
+      {"Attention", attention_operators()},
+      {"ONNX Runtime's transformer operators", fused_transformer_operators()},
+      {"Quantisation", quantization_operators()},
+      {"Signals", signal_operators()},
+      {"Random numbers", random_operators()},
+      {"Control flow and sequences", control_operators()},
   };
   return all;
 }

@@ -42,6 +42,15 @@ Operators normalization_operators();
 Operators matrix_operators();
 Operators convolution_operators();
 Operators pooling_operators();
+Operators resize_operators();
+Operators sampling_operators();
+Operators selection_operators();
+Operators recurrent_operators();
+Operators attention_operators();
+Operators fused_transformer_operators();
+Operators quantization_operators();
+Operators signal_operators();
+Operators random_operators();
 Operators control_operators();
 
 }  // namespace ferrule::onnx

@@ -204,6 +204,7 @@ ModelProto decode_model_fields(std::string_view bytes) {
   for (wire::Reader field = wire::open(bytes); field.next();) {
     has_graph = has_graph || field.tag() == 7;
     switch (field.tag()) {
+      case 2: model.producer = wire::bytes(field); break;
       case 7: model.graph = decode_graph(wire::bytes(field), 0); break;
       case 8: model.opsets.push_back(decode_opset(wire::bytes(field))); break;
       case 25: model.functions.push_back(decode_function(wire::bytes(field))); break;

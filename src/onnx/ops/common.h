@@ -44,6 +44,8 @@ Expr sigmoid(const Expr& x);
 Expr softplus(const Expr& x);
 Expr gelu(const Expr& x);
 Expr gelu_by_tanh(const Expr& x);
+/// The kernel of cubic convolution with the parameter `a`.
+Expr cubic_weight(const Expr& distance, double a);
 
 // Checks.
 
@@ -89,5 +91,9 @@ Operand log_softmax(const Operand& x, const std::vector<int>& axes, DType dtype)
 
 /// NumPy's matmul on operands of one type. The result has their compute type.
 Operand matmul(Operand left, Operand right);
+Operands lower_einsum(Builder& b, const Call& call);
+
+/// A loop of exactly `trips` iterations. A very short one is unrolled.
+Operands repeat(Builder& b, const Expr& trips, Operands carried, const Builder::LoopBody& body);
 
 }  // namespace ferrule::onnx

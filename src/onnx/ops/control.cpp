@@ -207,6 +207,21 @@ Operands lower_split_to_sequence(Builder& b, const Call& call) {
 
 }  // namespace
 
+Operands repeat(Builder& b, const Expr& trips, Operands carried, const Builder::LoopBody& body) {
+  constexpr int64_t kMostUnrolled = 4;
+  const int64_t count = trips.as_integer().value_or(0);
+  if (count < 1 || count > kMostUnrolled) return b.loop(trips, carried, false, body);
+  std::vector<Operands> stacks;
+  for (int64_t trip = 0; trip < count; ++trip) {
+    const Operands results = body(trip, carried);
+    std::copy_n(results.begin(), carried.size(), carried.begin());
+    stacks.resize(results.size() - carried.size());
+    for (size_t k = 0; k < stacks.size(); ++k) stacks[k].push_back(results[carried.size() + k]);
+  }
+  for (const Operands& slices : stacks) carried.push_back(stack(slices, 0));
+  return carried;
+}
+
 Operators control_operators() {
   return {
       {"If", lower_if, "else_branch then_branch",

@@ -118,6 +118,7 @@ Operators matrix_operators() {
   return {
       {"MatMul", lower_matmul},
       {"Gemm", lower_gemm, "alpha beta transA transB"},
+      {"Einsum", lower_einsum, "equation", "Operands are multiplied from left to right."},
       {"Det", lower_det},
       {"com.microsoft.FusedMatMul", lower_fused_matmul, "alpha transA transB transBatchA transBatchB"},
   };
