@@ -23,7 +23,8 @@ ferrule_folder(passes ir reference)
 ferrule_folder(cpu ir hwy::hwy)
 ferrule_folder(driver support cuda_headers ${CMAKE_DL_LIBS})
 ferrule_folder(runtime schedule driver)
-ferrule_folder(cuda ir runtime)
+ferrule_embedded_kernels()
+ferrule_folder(cuda ir kernels runtime)
 
 # The CPU kernels are optimised in every preset. A source with options of its own also stays out of a unity
 # build, which simd.cpp needs: it includes itself once for each instruction set.

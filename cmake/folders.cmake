@@ -19,3 +19,17 @@ function(ferrule_folder name)
     target_link_libraries(ferrule_${name} ${scope} ${used})
   endforeach()
 endfunction()
+
+# Makes the static library ferrule_kernels, which holds the device headers as text.
+function(ferrule_embedded_kernels)
+  set(folder ${PROJECT_SOURCE_DIR}/src/kernels)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
+  set(output ${PROJECT_BINARY_DIR}/embedded_kernels.cpp)
+  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.cuh)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DOUTPUT=${output} -P ${script}
+    DEPENDS ${headers} ${script})
+  add_library(ferrule_kernels STATIC ${output})
+  target_link_libraries(ferrule_kernels PUBLIC ferrule_driver)
+endfunction()

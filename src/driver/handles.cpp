@@ -75,15 +75,18 @@ std::shared_ptr<void> allocate_pinned(int64_t bytes) {
   return owned(address, api().cuMemFreeHost);
 }
 
-Kernel::Kernel(std::string_view cubin, const std::string& name, int shared_bytes) {
+Kernel::Kernel(std::string_view cubin, const std::string& name) {
   CUmodule module = nullptr;
   check(api().cuModuleLoadData(&module, cubin.data()), "loading a kernel");
   module_ = owned(module, api().cuModuleUnload);
   check(api().cuModuleGetFunction(&function_, module, name.c_str()), "loading a kernel");
-  if (shared_bytes > 0) {
-    check(api().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes),
-          "reserving shared memory");
-  }
+}
+
+void Kernel::allow_shared_bytes(int bytes) {
+  if (bytes <= shared_bytes_) return;
+  check(api().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes),
+        "reserving shared memory");
+  shared_bytes_ = bytes;
 }
 
 Stream::Stream() {

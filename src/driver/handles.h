@@ -31,14 +31,17 @@ std::shared_ptr<void> allocate_pinned(int64_t bytes);
 
 class Kernel {
  public:
-  /// Launches of it may take up to `shared_bytes` of dynamic shared memory.
-  Kernel(std::string_view cubin, const std::string& name, int shared_bytes);
+  Kernel(std::string_view cubin, const std::string& name);
+
+  /// Lets launches take at least this much dynamic shared memory.
+  void allow_shared_bytes(int bytes);
 
   CUfunction function() const { return function_; }
 
  private:
   std::shared_ptr<CUmod_st> module_;
   CUfunction function_ = nullptr;
+  int shared_bytes_ = 0;
 };
 
 using Graph = std::shared_ptr<CUgraphExec_st>;

@@ -38,17 +38,14 @@ DeviceConstants upload_constants(const std::vector<Bytes>& constants, const driv
 
 std::shared_ptr<const LoadedPlan> load_plan(std::shared_ptr<const Plan> plan, int device) {
   const driver::DeviceScope scope(device);
-  std::vector<int> shared_bytes(plan->binaries.size());
+  auto loaded = std::make_shared<LoadedPlan>();
+  for (const Binary& binary : plan->binaries)
+    loaded->kernels.emplace_back(binary.cubin.view(), binary.kernel_name);
   for (const PlannedSegment& segment : plan->segments) {
     for (const PlannedStep& step : segment.steps) {
       for (const Launch& launch : step.variants)
-        shared_bytes[launch.binary] = std::max(shared_bytes[launch.binary], launch.shared_bytes);
+        loaded->kernels[launch.binary].allow_shared_bytes(launch.shared_bytes);
     }
-  }
-  auto loaded = std::make_shared<LoadedPlan>();
-  for (size_t i = 0; i < plan->binaries.size(); ++i) {
-    loaded->kernels.emplace_back(plan->binaries[i].cubin.view(), plan->binaries[i].kernel_name,
-                                 shared_bytes[i]);
   }
   loaded->constants = upload_constants(plan->constants, driver::Stream());
   loaded->device = device;

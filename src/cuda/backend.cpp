@@ -1,0 +1,197 @@
+#include "cuda/backend.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include "cuda/tuner.h"
+#include "cuda/tuning_points.h"
+#include "expr/traverse.h"
+#include "support/parallel.h"
+#include "support/text.h"
+
+namespace ferrule::cuda {
+namespace {
+
+/// The candidates that are timed for a step, by effort.
+constexpr std::array<size_t, 6> kTimedCandidates = {1, 6, 16, 40, 80, 1000};
+/// Without timing, these many stand by in case the compiler finds fault with the first.
+constexpr size_t kSpareCandidates = 4;
+constexpr int kLeastEffortInChain = 3;
+/// Less work takes as long as an empty kernel, whatever the tactic.
+constexpr int64_t kLeastTimedFlops = 1 << 16;
+/// Tuning in the chain takes time in the square of its length.
+constexpr size_t kLongestTunedChain = 1000;
+
+class PlanMaker {
+ public:
+  PlanMaker(const Program& program, const Options& options, const Reporter& reporter)
+      : program_(program),
+        options_(options),
+        reporter_(reporter),
+        effort_(options.device ? options.effort : 0),
+        target_{options.architecture,
+                options.device ? options.device->multiprocessors : Target{}.multiprocessors},
+        points_(tuning_points(program.schedule)),
+        compiler_(options.architecture, DiskCache(options.cache_folder), reporter),
+        builder_(program, target_, compiler_),
+        tuner_(program, options, builder_, compiler_, reporter) {}
+
+  runtime::Plan make() {
+    enter_contests();
+    compile_candidates();
+    const auto timed = std::ranges::count_if(contests_, &Contest::timed);
+    int64_t done = 0;
+    for (Contest& contest : contests_) {
+      if (!contest.timed) continue;
+      tuner_.rank_alone(contest);
+      reporter_.progress("timing tactics", ++done, timed);
+    }
+    for (int segment = 0; segment < static_cast<int>(program_.segments.size()); ++segment)
+      plan_segment(segment);
+    return builder_.finish(reporter_);
+  }
+
+ private:
+  StepView view_of(int segment, int step) const {
+    return {program_, program_.segments[segment], program_.segments[segment].steps[step]};
+  }
+
+  bool is_worth_timing(const Step& step, const TuningPoint& point) const {
+    if (effort_ == 0 || !point.timed || evaluate(step.info.flops, point.symbols) < kLeastTimedFlops)
+      return false;
+    return evaluate(step.info.bytes, point.symbols) < options_.device.value().memory_bytes / 8;
+  }
+
+  void enter_contests() {
+    std::map<std::string, Contest*> by_description;
+    for (int segment = 0; segment < static_cast<int>(program_.segments.size()); ++segment) {
+      auto& by_point = contests_by_segment_.emplace_back(points_.size());
+      for (int number = 0; number < static_cast<int>(program_.segments[segment].steps.size()); ++number) {
+        const Step& step = view_of(segment, number).step;
+        const std::string structure = structure_of(program_.segments[segment], step);
+        for (size_t point = 0; point < points_.size(); ++point) {
+          const std::vector<int64_t>& symbols = points_[point].symbols;
+          // A step without arithmetic to count has one kernel for all sizes.
+          const std::string sizes =
+              step.info.flops.is(0) ? ""
+                                    : to_string(evaluate_shape(
+                                          {product(step.domain), step.info.flops, step.info.bytes}, symbols));
+          Contest*& contest = by_description[structure + sizes];
+          if (contest == nullptr)
+            contest = &contests_.emplace_back(Contest{
+                segment, number, symbols, structure + sizes, is_worth_timing(step, points_[point]), {}});
+          by_point[point].push_back(contest);
+        }
+      }
+    }
+    parallel_for(static_cast<int64_t>(contests_.size()), [&](int64_t i) {
+      Contest& contest = contests_[i];
+      contest.candidates = list_candidates(view_of(contest.segment, contest.step), target_, contest.symbols,
+                                           contest.timed ? kTimedCandidates.at(effort_) : kSpareCandidates);
+      std::vector<Candidate>& ranked = contest.candidates.ranked;
+      if (evaluate(ranked[0].launch.when, contest.symbols) == 0 || ranked.size() == 1) contest.timed = false;
+    });
+  }
+
+  /// Compiles what may be needed, and drops the tensor-core candidates that came out flawed.
+  void compile_candidates() {
+    for (bool dropped = true; dropped;) {
+      std::vector<const std::string*> sources;
+      for (const Contest& contest : contests_) {
+        const std::vector<Candidate>& ranked = contest.candidates.ranked;
+        for (size_t i = 0; i < (contest.timed ? ranked.size() : 1); ++i) sources.push_back(&ranked[i].source);
+        if (contest.timed || !ranked[0].launch.when.is_true())
+          sources.push_back(&contest.candidates.baseline.source);
+      }
+      compiler_.compile(sources);
+      dropped = false;
+      for (Contest& contest : contests_) dropped |= drop_flawed(contest);
+    }
+  }
+
+  bool drop_flawed(Contest& contest) {
+    std::vector<Candidate>& ranked = contest.candidates.ranked;
+    const size_t before = ranked.size();
+    for (size_t i = contest.timed ? before : 1; i-- > 0;) {
+      const std::string& flaw = compiler_.get(ranked[i].source).flaw;
+      // A flawed kernel on tensor cores still beats the generic one.
+      if (flaw.empty() || !ranked[i].launch.tensor_cores || ranked.size() == 1) continue;
+      reporter_.detail(fmt::format("step {}: dropped {}: {}",
+                                   in_quotes(view_of(contest.segment, contest.step).step.info.name),
+                                   ranked[i].launch.tactic, flaw));
+      ranked.erase(ranked.begin() + static_cast<ptrdiff_t>(i));
+    }
+    return ranked.size() != before;
+  }
+
+  Selection select_at(int segment, size_t point) {
+    const std::vector<const Contest*>& contests = contests_by_segment_[segment][point];
+    Selection selection;
+    bool is_runnable = points_[point].timed && contests.size() <= kLongestTunedChain;
+    for (const Contest* contest : contests) {
+      selection.candidates.push_back(contest->candidates.ranked.data());
+      is_runnable = is_runnable && evaluate(contest->candidates.ranked[0].launch.when, contest->symbols) != 0;
+    }
+    const auto is_linked = [](const Contest* contest) {
+      return contest->timed && contest->candidates.ranked[0].chain;
+    };
+    if (effort_ >= kLeastEffortInChain && is_runnable && std::ranges::count_if(contests, is_linked) > 1 &&
+        fits_the_device(segment, points_[point])) {
+      reporter_.progress("tuning the whole chain", static_cast<int64_t>(point),
+                         static_cast<int64_t>(points_.size()));
+      tuner_.refine_in_chain(segment, points_[point].symbols, contests, selection);
+    }
+    return selection;
+  }
+
+  bool fits_the_device(int segment, const TuningPoint& point) const {
+    return place_in_arena(program_.segments[segment].memory, point.symbols).bytes <
+           options_.device.value().memory_bytes / 4;
+  }
+
+  void plan_segment(int segment) {
+    std::vector<std::vector<runtime::Launch>> by_point;
+    for (size_t point = 0; point < points_.size(); ++point)
+      by_point.push_back(builder_.link(segment, select_at(segment, point)));
+    for (int step = 0; step < static_cast<int>(program_.segments[segment].steps.size()); ++step) {
+      const Expr work = view_of(segment, step).step.info.flops;
+      std::vector<runtime::Launch> variants;
+      for (size_t point = 0; point < points_.size(); ++point) {
+        runtime::Launch& launch = by_point[point][step];
+        if (point + 1 < points_.size()) {
+          if (by_point[point + 1][step].tactic == launch.tactic || !work.has_symbols()) continue;
+          launch.when = launch.when && less_equal(work, evaluate(work, points_[point].reach));
+        }
+        variants.push_back(std::move(launch));
+      }
+      if (!variants.back().when.is_true())
+        variants.push_back(
+            builder_.link(segment, step, contests_by_segment_[segment].back()[step]->candidates.baseline));
+      builder_.plan().segments[segment].steps[step].variants = std::move(variants);
+    }
+  }
+
+  const Program& program_;
+  const Options& options_;
+  const Reporter& reporter_;
+  int effort_;
+  Target target_;
+  std::vector<TuningPoint> points_;
+  KernelCompiler compiler_;
+  PlanBuilder builder_;
+  Tuner tuner_;
+  std::deque<Contest> contests_;
+  /// By segment, point and step.
+  std::vector<std::vector<std::vector<const Contest*>>> contests_by_segment_;
+};
+
+}  // namespace
+
+runtime::Plan make_plan(const Program& program, const Options& options, const Reporter& reporter) {
+  return PlanMaker(program, options, reporter).make();
+}
+
+}  // namespace ferrule::cuda

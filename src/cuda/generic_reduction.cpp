@@ -1,0 +1,177 @@
+#include "cuda/generic_reduction.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/code_writer.h"
+#include "cuda/generic_shell.h"
+#include "cuda/weights.h"
+#include "expr/traverse.h"
+
+namespace ferrule::cuda {
+namespace {
+
+/// Roughly the threads that keep a large GPU busy.
+constexpr double kBusyThreads = 128 * 1024;
+constexpr int kLongestUnrolledLoop = 16;
+
+struct ReductionTactic {
+  /// Whether lanes and neighbouring threads run along the reduced axes; otherwise across the outputs.
+  bool along = false;
+  int width = 1;
+  /// Threads that share one output.
+  int parts = 1;
+  double cost = 0;
+
+  int threads() const { return std::max(along || parts < 16 ? 128 : 256, parts); }
+};
+
+/// Whether most loads that move with `axis` step through memory one element at a time.
+bool is_dense_along(const Expr& body, const Shape& shape, const Layout& order, int first_axis) {
+  int axis = -1;
+  for (const int candidate : axis_order(order, shape.size())) {
+    if (!shape[candidate].is(1)) axis = first_axis + candidate;
+  }
+  int balance = 0;
+  for (const Expr& access : axis < 0 ? std::vector<Expr>{} : find_all(body, Op::Load)) {
+    const auto linear = as_linear(load_indices(access)[0], axis);
+    if (!linear || !linear->coefficient.is(0)) balance += linear && linear->coefficient.is(1) ? 1 : -1;
+  }
+  return balance > 0;
+}
+
+std::vector<ReductionTactic> reduction_tactics(const StepView& view, const Reduce& reduce,
+                                               std::span<const int64_t> symbols) {
+  const Step& step = view.step;
+  const auto size = [&](const Shape& shape) {
+    return std::max(1.0, static_cast<double>(evaluate(product(shape), symbols)));
+  };
+  const double outputs = size(step.domain);
+  const double length = size(reduce.extents);
+  std::vector<ReductionTactic> tactics;
+  for (const bool along : {false, true}) {
+    const Shape& shape = along ? reduce.extents : step.domain;
+    const Layout order = along ? Layout{} : step.order;
+    const bool dense =
+        is_dense_along(reduce.body, shape, order, along ? static_cast<int>(step.domain.size()) : 0);
+    const int width = dense ? widest_vector(view, innermost_extent(shape, order)) : 1;
+    for (int parts = 1; parts <= (along ? 1024 : 64); parts *= 2) {
+      const double trips = std::ceil(length / parts / (along ? width : 1));
+      if (parts > 1 && length / parts / (along ? width : 1) < 1) break;
+      const double threads = outputs * parts / (along ? 1 : width);
+      // A warp wastes most of each cache line unless its threads read neighbours.
+      const double neighbours = along ? parts : std::min(outputs / width, 32.0);
+      const double waste = dense ? std::max(1.0, 4 / neighbours) : 4;
+      tactics.push_back({along, width, parts,
+                         std::max(1.0, threads * waste / kBusyThreads) * (trips + 2 + std::log2(parts))});
+    }
+  }
+  std::ranges::stable_sort(tactics, {}, &ReductionTactic::cost);
+  return tactics;
+}
+
+/// The loop's body, which combines this thread's next terms into `sums`.
+std::string accumulation(KernelInterface& interface, const Reduce& reduce, const ReductionTactic& tactic,
+                         std::span<const std::vector<Expr>> outputs, const Expr& trip) {
+  const DType dtype = reduce.body.dtype();
+  const auto terms_at = lane_points(trip, tactic.along ? tactic.width : 1, reduce.extents, {});
+  std::vector<Expr> terms;
+  for (int lane = 0; lane < tactic.width; ++lane) {
+    std::vector<Expr> at = outputs[tactic.along ? 0 : lane];
+    const std::vector<Expr>& reduced = terms_at[tactic.along ? lane : 0];
+    at.insert(at.end(), reduced.begin(), reduced.end());
+    terms.push_back(substitute_indices(reduce.body, at));
+  }
+  CodeWriter writer(interface, {"point", "trip"}, 6);
+  writer.load_vectors(terms, tactic.width);
+  for (int lane = 0; lane < tactic.width; ++lane) {
+    const Expr& term = terms[lane];
+    // Kernels are compiled without contraction, so the one place that wants it asks.
+    if (reduce.combine == Combine::Sum && is_float(dtype) && term.op() == Op::Mul) {
+      const std::string a = writer.value(term.operand(0));
+      const std::string b = writer.value(term.operand(1));
+      writer.line(fmt::format("sums[{0}] = fma{1}({2}, {3}, sums[{0}]);", lane,
+                              dtype == DType::F32 ? "f" : "", a, b));
+    } else {
+      writer.line(fmt::format("sums[{0}] = combine(sums[{0}], {1});", lane, writer.value(term)));
+    }
+  }
+  return writer.code();
+}
+
+Candidate reduction_kernel(const StepView& view, const Reduce& reduce, const ReductionTactic& tactic) {
+  const Step& step = view.step;
+  const DType dtype = reduce.body.dtype();
+  const int results = tactic.along ? 1 : tactic.width;
+  const int threads = tactic.threads();
+  const int per_block = threads / tactic.parts;
+  const int part_stride = tactic.along ? 1 : per_block;
+  const Expr count = floor_div(product(step.domain), results);
+  const Expr trips = floor_div(product(reduce.extents), tactic.along ? tactic.width : 1);
+  const auto outputs = lane_points(index(0, count), results, step.domain, step.order);
+
+  KernelInterface interface(view);
+  CodeWriter writer(interface, {"point"}, 2);
+  writer.line(point_declaration(count, per_block,
+                                tactic.along ? fmt::format("threadIdx.x / {}", tactic.parts)
+                                             : fmt::format("threadIdx.x % {}", per_block)));
+  writer.line(fmt::format("const int part = threadIdx.x / {} % {};", part_stride, tactic.parts));
+  writer.line(fmt::format("const bool is_inside = point < {};", writer.value(count)));
+  writer.line(fmt::format("const auto combine = {};", combiner_text(interface, reduce.combine, dtype)));
+  const std::vector<std::string> neutral(tactic.width, writer.value(neutral_element(reduce.combine, dtype)));
+  writer.line(fmt::format("{} sums[] = {{{}}};", value_type(dtype), fmt::join(neutral, ", ")));
+  const std::string end = writer.value(trips);
+  const Expr rounds = ceil_div(trips, tactic.parts);
+  const bool is_short = rounds.op() == Op::Constant && rounds.bounds().max <= kLongestUnrolledLoop;
+  // A loop of fixed length with a test inside unrolls into independent loads.
+  writer.line(fmt::format(
+      "if (is_inside) {{\n#pragma unroll{0}\n    for ({1} first = 0; first < {2}; first += {3}) {{\n"
+      "      const {1} trip = first + part;\n      if (trip >= {2}) continue;\n{4}    }}\n  }}",
+      is_short ? "" : " 4", value_type(trips + tactic.parts), end, tactic.parts,
+      accumulation(interface, reduce, tactic, outputs, index(1, trips))));
+  if (tactic.along) {
+    for (int lane = 1; lane < tactic.width; ++lane)
+      writer.line(fmt::format("sums[0] = combine(sums[0], sums[{}]);", lane));
+    writer.line(fmt::format("{} total[] = {{sums[0]}};", value_type(dtype)));
+  }
+  const std::string_view totals = tactic.along ? "total" : "sums";
+  if (tactic.parts > 1)
+    writer.line(
+        fmt::format("combine_parts<{}, {}, {}>({}, combine);", threads, tactic.parts, part_stride, totals));
+  writer.line("if (!is_inside || part != 0) return;");
+
+  const std::vector<LaneStores> stores = stores_by_lane(step, outputs);
+  writer.bind_accumulators(dtype, results, totals);
+  writer.load_vectors(expressions_of(stores), results);
+  for (const LaneStores& store : stores) writer.store(store);
+  return generic_kernel(
+      interface, step.info.kind,
+      fmt::format("generic {} x{} parts {}", tactic.along ? "along" : "across", tactic.width, tactic.parts),
+      writer.code(), ceil_div(count, per_block), threads);
+}
+
+}  // namespace
+
+std::vector<Candidate> reduction_candidates(const StepView& view, std::span<const int64_t> symbols,
+                                            size_t limit) {
+  const auto* own = view.step.as<Reduce>();
+  const std::optional<Reduce> repacked =
+      own == nullptr ? reduction_with_outputs_innermost(view) : std::nullopt;
+  Reduce reduce;
+  if (own != nullptr) {
+    reduce = *own;
+  } else {
+    reduce = repacked ? *repacked : as_reduction(view.segment, view.step);
+  }
+  std::vector<Candidate> candidates;
+  for (const ReductionTactic& tactic : reduction_tactics(view, reduce, symbols)) {
+    if (candidates.size() == limit) break;
+    candidates.push_back(reduction_kernel(view, reduce, tactic));
+    if (repacked) candidates.back().packing = Packing::OutputsInnermost;
+  }
+  return candidates;
+}
+
+}  // namespace ferrule::cuda

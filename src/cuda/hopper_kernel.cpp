@@ -1,0 +1,141 @@
+#include "cuda/hopper_kernel.h"
+
+#include <fmt/format.h>
+
+#include "cuda/hopper_tactics.h"
+#include "cuda/weights.h"
+#include "expr/traverse.h"
+
+namespace ferrule::cuda {
+namespace {
+
+/// The instruction names each of its registers, so it has to be spelled out for each width.
+std::string wgmma_statement(DType dtype, int columns) {
+  const int sums = columns / 2;
+  std::vector<std::string> registers;
+  std::vector<std::string> operands;
+  for (int i = 0; i < sums; ++i) {
+    registers.push_back(fmt::format("%{}", i));
+    operands.push_back(fmt::format("\"+f\"(d[{}])", i));
+  }
+  std::string_view types = "k8.f32.tf32.tf32";
+  if (dtype == DType::F16) types = "k16.f32.f16.f16";
+  if (dtype == DType::BF16) types = "k16.f32.bf16.bf16";
+  return fmt::format(R"(asm volatile("{{ .reg .pred p; setp.ne.b32 p, %{}, 0; "
+        "wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, %{}, %{}, p, 1, 1{}; }}"
+        : {}
+        : "l"(a), "l"(b), "r"(adds));)",
+                     sums + 2, columns, types, fmt::join(registers, ", "), sums, sums + 1,
+                     dtype == DType::F32 ? "" : ", 0, 0", fmt::join(operands, ", "));
+}
+
+std::string tile_struct(const HopperTactic& tactic, DType dtype, const MatrixEpilogue& epilogue) {
+  return fmt::format(R"(struct Tile {{
+  static constexpr int kGroups = {}, kBlocks = {}, kColumns = {}, kDepth = {}, kSplits = {}, kStagings = {};
+  static constexpr bool kLoadsEarly = {};
+
+  static void multiply(float (&d)[kColumns / 2], u64 a, u64 b, int adds) {{
+    {}
+  }}
+}};
+)",
+                     tactic.groups, tactic.blocks, tactic.columns, kDepthBytes / size_of(dtype),
+                     tactic.splits, tactic.stagings, tactic.loads_early(epilogue),
+                     wgmma_statement(dtype, tactic.columns));
+}
+
+Candidate hopper_kernel(const StepView& view, const MatrixProblem& problem, const MatrixEpilogue& epilogue,
+                        const HopperTactic& tactic, const Target& target) {
+  KernelInterface interface(view);
+  const auto add_map = [&](const char* name, const runtime::TensorMap& map) {
+    interface.add("const __grid_constant__ sm90::TensorMap", name, map);
+  };
+  const auto add_integer = [&](const char* name, const Expr& value) {
+    return interface.add("int", name, runtime::Integer{value});
+  };
+  runtime::TensorMap input = problem.input;
+  input.box.push_back(tactic.rows());
+  add_map("input", input);
+  if (epilogue.result) add_map("result", *epilogue.result);
+  if (epilogue.addend) add_map("addend", *epilogue.addend);
+
+  const size_t problem_begin = interface.parameters().size();
+  interface.add("const char*", "weights", runtime::Address{view.packed_slot()});
+  add_integer("rows", problem.rows);
+  add_integer("columns", problem.columns);
+  add_integer("depth_steps", problem.depth_steps);
+  add_integer("stages", tactic.stages);
+  const ChainArguments chain{add_integer("reversed", 0),
+                             interface.add("const char*", "prefetch", runtime::Address{view.packed_slot()})};
+  add_integer("prefetch_bytes", 0);
+
+  const size_t window_begin = interface.parameters().size();
+  const ConvWindow& window = problem.window;
+  add_integer("steps_per_tap", problem.steps_per_tap);
+  add_integer("filter_width", window.filter[0]);
+  add_integer("output_width", window.output[0]);
+  add_integer("output_height", window.output[1]);
+  add_integer("stride_x", window.stride[0]);
+  add_integer("stride_y", window.stride[1]);
+  add_integer("dilation_x", window.dilation[0]);
+  add_integer("dilation_y", window.dilation[1]);
+  add_integer("pad_x", window.pad[0]);
+  add_integer("pad_y", window.pad[1]);
+
+  Candidate candidate{.packing = Packing::MatrixTiles, .chain = chain};
+  candidate.kernel_name = fmt::format(
+      "ferrule_wgmma_{}_{}x{}{}{}", name_of(problem.dtype), tactic.rows(), tactic.columns,
+      tactic.splits > 1 ? fmt::format("_split{}", tactic.splits) : "", tactic.stagings > 0 ? "_staged" : "");
+  std::vector<KernelInterface::Parameter> parameters = interface.parameters();
+  parameters.insert(parameters.end(), epilogue.parameters.begin(), epilogue.parameters.end());
+  const std::span own = interface.parameters();
+  candidate.source = fmt::format(
+      R"(#include "scalar.cuh"
+#include "sm90_matrix.cuh"
+using namespace ferrule;
+
+{}
+{}
+extern "C" __global__ void __launch_bounds__({}, {}) {}({}) {{
+  extern __shared__ __align__(1024) char shared[];
+  const sm90::MatrixProblem problem{{{}}};
+  sm90::MatrixKernel<Tile, Epilogue>(shared, problem).run(input, {{{}}}, {}, {}, {{{}}});
+}}
+)",
+      tile_struct(tactic, problem.dtype, epilogue), epilogue.source, tactic.threads(),
+      tactic.resident_by_registers(epilogue), candidate.kernel_name, declarations(parameters),
+      names(own.subspan(problem_begin, window_begin - problem_begin)), names(own.subspan(window_begin)),
+      epilogue.result ? "result" : "input", epilogue.addend ? "addend" : "input", names(epilogue.parameters));
+
+  const Expr tiles = ceil_div(problem.rows, tactic.rows()) * ceil_div(problem.columns, tactic.columns);
+  candidate.launch = {
+      .when = problem.when,
+      .blocks = tactic.splits > 1 ? tiles : minimum(tiles, target.multiprocessors * tactic.resident),
+      .cluster = tactic.splits,
+      .threads = tactic.threads(),
+      .shared_bytes = tactic.shared_bytes(epilogue),
+      .arguments = interface.arguments(),
+      .tactic = tactic.name(),
+      .tensor_cores = true};
+  candidate.launch.arguments.insert(candidate.launch.arguments.end(), epilogue.arguments.begin(),
+                                    epilogue.arguments.end());
+  return candidate;
+}
+
+}  // namespace
+
+std::vector<Candidate> hopper_candidates(const StepView& view, const MatrixProblem& problem,
+                                         const Target& target, std::span<const int64_t> symbols,
+                                         size_t limit) {
+  const HopperEpilogues epilogues{matrix_epilogue(view, problem, false).value(),
+                                  matrix_epilogue(view, problem, true)};
+  std::vector<Candidate> candidates;
+  for (const HopperTactic& tactic :
+       hopper_tactics(problem, epilogues, std::max<int64_t>(evaluate(problem.rows, symbols), 1), target)) {
+    if (candidates.size() == limit) break;
+    candidates.push_back(hopper_kernel(view, problem, epilogues.of(tactic), tactic, target));
+  }
+  return candidates;
+}
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,146 @@
+#include "cuda/hopper_tactics.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/weights.h"
+
+namespace ferrule::cuda {
+namespace {
+
+constexpr int kSharedBytesPerMultiprocessor = 228 << 10;
+constexpr int kSharedBytesReservedPerBlock = 1 << 10;
+constexpr int kBarrierBytes = 512;
+constexpr int kMostStages = 12;
+constexpr int kMostResident = 4;
+/// What a consumer thread needs besides its sums and early loads.
+constexpr int kSpareRegisters = 32;
+
+int64_t tiles_along(int64_t size, int64_t tile) { return (size + tile - 1) / tile; }
+
+int sums_per_thread(const HopperTactic& tactic) { return tactic.blocks * tactic.columns / 2; }
+
+int early_registers(const HopperTactic& tactic, const MatrixEpilogue& epilogue) {
+  return sums_per_thread(tactic) / 8 * epilogue.element_bytes / 4;
+}
+
+/// In cycles of one multiprocessor.
+double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem,
+                        const MatrixEpilogue& epilogue, int64_t rows, const Target& target) {
+  const double tile_rows = tactic.rows();
+  const double tile_columns = tactic.columns;
+  const auto blocks = static_cast<double>(tiles_along(rows, tactic.rows()) *
+                                          tiles_along(problem.columns, tactic.columns) * tactic.splits);
+  const double turns = std::ceil(blocks / target.multiprocessors);
+  const double together = std::min<double>(turns, tactic.resident);
+  const auto steps = static_cast<double>(tiles_along(problem.depth_steps, tactic.splits));
+
+  const double multiplying = tile_rows / 64 * std::max(2 * tile_columns, 64 + tile_columns);
+  const double loading = (tile_rows + tile_columns) * kDepthBytes / 48;
+  const double waiting =
+      steps * turns > tactic.stages * together ? 900 / ((tactic.stages - 1) * together) : 0;
+  const double main_loop = steps * std::max({multiplying, loading, waiting});
+
+  const bool has_addend = epilogue.element_bytes > 0 || epilogue.addend;
+  double finishing =
+      150 + tile_rows * tile_columns / tactic.groups / (tactic.stagings > 0 ? 16 : 12) / tactic.splits;
+  if (has_addend && tactic.stagings == 0 && !tactic.loads_early(epilogue)) finishing += 15 * tile_columns;
+  if (has_addend && tactic.stagings < 2 && turns > together) finishing += std::max(0.0, 900 - main_loop);
+  if (tactic.splits > 1) finishing += 400 + tile_rows * tile_columns / 8;
+  // Blocks that share a multiprocessor hide each other's epilogues.
+  return turns * std::max(main_loop + finishing / together / together, (main_loop + finishing) / together) +
+         finishing;
+}
+
+/// Adds the tactic at each residency, with as many stages as fit.
+void add_residencies(std::vector<HopperTactic>& tactics, HopperTactic tactic, const MatrixProblem& problem,
+                     const MatrixEpilogue& epilogue, int64_t rows, const Target& target) {
+  const int64_t blocks =
+      tiles_along(rows, tactic.rows()) * tiles_along(problem.columns, tactic.columns) * tactic.splits;
+  const int64_t turns = tiles_along(blocks, target.multiprocessors);
+  if (tactic.splits > 1 && (turns > 2 || problem.depth_steps < 2 * int64_t{tactic.splits})) return;
+  const int64_t steps = tiles_along(problem.depth_steps, tactic.splits);
+  // One block more than the grid needs leaves room for the next kernel to start.
+  const int64_t most = std::min<int64_t>(tactic.resident_by_registers(epilogue), turns + 1);
+  int previous_stages = 0;
+  for (tactic.resident = 1; tactic.resident <= most; ++tactic.resident) {
+    const int64_t rounds = tiles_along(turns, tactic.resident);
+    if ((tactic.splits > 1 && rounds > 1) || (tactic.stagings > 1 && rounds == 1)) continue;
+    tactic.stages = 0;
+    const int room = kSharedBytesPerMultiprocessor / tactic.resident - kSharedBytesReservedPerBlock -
+                     tactic.shared_bytes(epilogue);
+    // A stage is let go only when the next has been started on, so two are the least that can make progress.
+    const int64_t useful = std::clamp<int64_t>(steps * rounds, 2, kMostStages);
+    tactic.stages =
+        static_cast<int>(std::min<int64_t>(room / ((tactic.rows() + tactic.columns) * kDepthBytes), useful));
+    const bool repeats_previous = tactic.stages == previous_stages && tactic.resident > turns;
+    if (tactic.stages >= (steps > 4 ? 3 : 2) && !repeats_previous) tactics.push_back(tactic);
+    previous_stages = tactic.stages;
+  }
+}
+
+}  // namespace
+
+bool HopperTactic::loads_early(const MatrixEpilogue& epilogue) const {
+  return stagings == 0 && sums_per_thread(*this) + early_registers(*this, epilogue) <= 96;
+}
+
+int HopperTactic::resident_by_registers(const MatrixEpilogue& epilogue) const {
+  // Each quarter of a multiprocessor has 512 registers for a lane, and holds whole warps.
+  const int registers = sums_per_thread(*this) +
+                        (loads_early(epilogue) ? early_registers(*this, epilogue) : 0) + kSpareRegisters +
+                        (splits > 1 ? 24 : 0);
+  return std::min(512 / std::max(registers, 64) * 4 / (threads() / 32), kMostResident);
+}
+
+int HopperTactic::shared_bytes(const MatrixEpilogue& epilogue) const {
+  constexpr int kPartialBytes = 1024;
+  const int partials =
+      static_cast<int>(tiles_along(rows() * columns * 4 / kPartialBytes, splits)) * (splits - 1);
+  return partials * kPartialBytes + stagings * rows() * columns * 2 +
+         stages * (rows() + columns) * kDepthBytes + 4 * groups * columns / 8 * epilogue.column_bytes +
+         kBarrierBytes;
+}
+
+std::string HopperTactic::name() const {
+  std::string text =
+      fmt::format("wgmma {}x{} groups {} stages {} resident {}", rows(), columns, groups, stages, resident);
+  if (splits > 1) text += fmt::format(" split {}", splits);
+  if (stagings > 0) text += fmt::format(" staged {}", stagings);
+  return text;
+}
+
+std::vector<HopperTactic> hopper_tactics(const MatrixProblem& problem, const HopperEpilogues& epilogues,
+                                         int64_t rows, const Target& target) {
+  std::vector<HopperTactic> tactics;
+  const auto add = [&](const HopperTactic& tactic) {
+    add_residencies(tactics, tactic, problem, epilogues.of(tactic), rows, target);
+  };
+  for (const auto& [groups, blocks] : {std::pair{1, 1}, {2, 1}, {1, 2}, {3, 1}, {2, 2}}) {
+    for (const int columns : {32, 64, 96, 128, 192, 256}) {
+      const HopperTactic tile{groups, blocks, columns};
+      const bool overhangs =
+          (tile.rows() > 64 && tile.rows() - 64 >= rows) ||
+          (columns > 32 && tiles_along(problem.columns, columns) * columns >= problem.columns * 5 / 4 + 24);
+      if (overhangs || sums_per_thread(tile) > 128 || (columns < 64 && tile.rows() > 128)) continue;
+      add(tile);
+      for (const int stagings : {1, 2}) {
+        if (epilogues.staged && columns % 64 == 0) add({groups, blocks, columns, 1, stagings});
+      }
+      for (const int splits : {2, 3, 4, 6, 8}) {
+        if (blocks == 1 && groups <= 2 && columns <= 128) add({groups, blocks, columns, splits});
+      }
+    }
+  }
+  std::vector<std::pair<double, HopperTactic>> ranked;
+  ranked.reserve(tactics.size());
+  for (const HopperTactic& tactic : tactics)
+    ranked.emplace_back(estimated_cycles(tactic, problem, epilogues.of(tactic), rows, target), tactic);
+  std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
+  std::ranges::transform(ranked, tactics.begin(), [](const auto& entry) { return entry.second; });
+  return tactics;
+}
+
+}  // namespace ferrule::cuda

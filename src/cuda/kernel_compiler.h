@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/bytes.h"
+#include "support/disk_cache.h"
+#include "support/reporter.h"
+
+namespace ferrule::cuda {
+
+struct CompiledKernel {
+  Bytes cubin;
+  /// Why it is slower than it was meant to be, such as a spill; empty if the compiler found nothing.
+  std::string flaw;
+};
+
+/// Compiles each distinct source once, with the embedded headers, through the disk cache.
+class KernelCompiler {
+ public:
+  /// Throws if NVRTC is missing or does not know the architecture.
+  KernelCompiler(int architecture, DiskCache cache, Reporter reporter = {});
+
+  /// Compiles side by side those that are new.
+  void compile(const std::vector<const std::string*>& sources);
+  const CompiledKernel& get(const std::string& source);
+
+  /// Stands for everything besides a source that decides its binary.
+  const std::string& identity() const { return identity_; }
+
+ private:
+  CompiledKernel compile_one(const std::string& source) const;
+
+  DiskCache cache_;
+  Reporter reporter_;
+  std::vector<std::string> options_;
+  std::string identity_;
+  std::map<std::string, CompiledKernel> kernels_;
+};
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,71 @@
+#include "cuda/lanes.h"
+
+#include <algorithm>
+#include <map>
+
+#include "expr/traverse.h"
+
+namespace ferrule::cuda {
+
+std::vector<VectorLoad> find_vector_loads(std::span<const Expr> roots, int width) {
+  std::vector<VectorLoad> loads;
+  std::map<Digest, size_t> positions;
+  if (width == 1) return loads;
+  for (const Expr& expr : post_order(roots)) {
+    if (expr.op() != Op::Load || expr.id() < 0) continue;
+    const Expr& offset = load_indices(expr)[0];
+    const int64_t lane = constant_term(offset) & (width - 1);
+    const Expr first = offset - lane;
+    if (!is_multiple_of(first, width)) continue;
+    const auto [entry, is_new] = positions.try_emplace(
+        load(expr.id(), expr.dtype(), {first}, load_guard(expr)).identity(), loads.size());
+    if (is_new) loads.push_back({expr.id(), first, load_guard(expr), std::vector<Expr>(width)});
+    loads[entry->second].lanes[lane] = expr;
+  }
+  // With a lane missing, the vector might reach past the end of the buffer.
+  std::erase_if(loads,
+                [](const VectorLoad& vector) { return !std::ranges::all_of(vector.lanes, &Expr::defined); });
+  return loads;
+}
+
+bool LaneStores::is_vector() const {
+  const auto width = static_cast<int64_t>(offsets.size());
+  for (int64_t lane = 1; lane < width; ++lane) {
+    if (offsets[lane] != offsets[0] + lane || guards[lane] != guards[0]) return false;
+  }
+  return width > 1 && is_multiple_of(offsets[0], width);
+}
+
+Expr lane_accumulator(DType dtype, int lane) { return load(-1, dtype, {lane}); }
+
+std::vector<LaneStores> stores_by_lane(const Step& step, std::span<const std::vector<Expr>> points,
+                                       std::span<const Expr> guards) {
+  std::vector<LaneStores> all;
+  for (const Store& store : step.stores) {
+    LaneStores stores{store.slot, {}, {}, {}};
+    for (size_t lane = 0; lane < points.size(); ++lane) {
+      const Expr guard = guards.empty() ? boolean(true) : guards[lane];
+      const auto in_lane = [&](const Expr& root) {
+        return rewrite(guarded(substitute_indices(root, points[lane]), guard), [&](const Expr& expr) {
+          return expr.op() == Op::Accumulator ? lane_accumulator(expr.dtype(), static_cast<int>(lane)) : expr;
+        });
+      };
+      stores.offsets.push_back(in_lane(store.offset));
+      stores.values.push_back(in_lane(store.value));
+      stores.guards.push_back(guard);
+    }
+    all.push_back(std::move(stores));
+  }
+  return all;
+}
+
+std::vector<Expr> expressions_of(std::span<const LaneStores> stores) {
+  std::vector<Expr> roots;
+  for (const LaneStores& store : stores) {
+    for (const auto* part : {&store.values, &store.offsets, &store.guards})
+      roots.insert(roots.end(), part->begin(), part->end());
+  }
+  return roots;
+}
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,188 @@
+#include "cuda/matrix_epilogue.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "cuda/code_writer.h"
+#include "expr/traverse.h"
+
+namespace ferrule::cuda {
+namespace {
+
+constexpr int kOctet = 8;
+constexpr int kRowAxis = 0;
+constexpr int kOctetAxis = 1;
+/// What is fetched ahead must fit in registers.
+constexpr int kMostColumnBytes = 96;
+constexpr int kMostElementBytes = 32;
+/// A warp's share of a tile, in the staging buffer.
+constexpr int kBoxColumns = 64;
+constexpr int kBoxRows = 16;
+
+std::vector<LaneStores> stores_by_octet(const Step& step, const MatrixProblem& problem) {
+  Shape row_shape = step.domain;
+  row_shape[problem.column_axis] = 1;
+  const std::vector<Expr> row = unflatten_offset(index(kRowAxis, problem.rows), row_shape);
+  const Expr octet = index(kOctetAxis, (problem.columns + kOctet - 1) / kOctet);
+  std::vector<std::vector<Expr>> points(kOctet, row);
+  std::vector<Expr> guards;
+  for (int lane = 0; lane < kOctet; ++lane) {
+    points[lane][problem.column_axis] = octet * kOctet + lane;
+    guards.push_back(less(octet * kOctet + lane, problem.columns));
+  }
+  return stores_by_lane(step, points, guards);
+}
+
+class EpilogueWriter {
+ public:
+  EpilogueWriter(const StepView& view, const MatrixProblem& problem)
+      : view_(view),
+        problem_(problem),
+        interface_(view),
+        stores_(stores_by_octet(view.step, problem)),
+        columns_(interface_, {"row", "octet"}, 4),
+        elements_(interface_, {"row", "octet"}, 4),
+        finish_(interface_, {"row", "octet"}, 4) {}
+
+  std::optional<MatrixEpilogue> write(bool staged) {
+    const auto staged_store = std::ranges::find_if(stores_, [&](const LaneStores& store) {
+      return staged && store.is_vector() && as_tile_map(store.slot, store.offsets[0], store.guards[0]);
+    });
+    if (staged && staged_store == stores_.end()) return std::nullopt;
+    if (staged)
+      result_.result = as_tile_map(staged_store->slot, staged_store->offsets[0], staged_store->guards[0]);
+
+    finish_.bind_accumulators(DType::F32, kOctet, "sums");
+    const std::vector<Expr> roots = expressions_of(stores_);
+    for (const VectorLoad& vector : find_vector_loads(roots, kOctet)) fetch(vector, staged);
+    finish_.load_vectors(roots, kOctet);
+    for (LaneStores& store : stores_) {
+      if (staged && &store == &*staged_store) continue;
+      if (store.is_vector()) {
+        const Expr first = with_sizes_as_arguments(store.offsets[0]);
+        for (int lane = 0; lane < kOctet; ++lane) store.offsets[lane] = first + lane;
+      }
+      finish_.store(store);
+    }
+    if (staged) {
+      finish_.line(fmt::format("store_vector(static_cast<{}*>(cell), 0, {});",
+                               stored_type(result_.result->dtype), finish_.lane_array(staged_store->values)));
+    }
+    return assembled();
+  }
+
+ private:
+  /// A 16-bit matrix of whole rows.
+  std::optional<runtime::TensorMap> as_tile_map(int slot, const Expr& offset, const Expr& guard) const {
+    const DType dtype = view_.buffer(slot).dtype;
+    const auto affine = as_affine(offset, 2);
+    if (!affine || !guard.is_true() || size_of(dtype) != 2 || !affine->strides[kOctetAxis].is(kOctet) ||
+        problem_.columns % kOctet != 0)
+      return std::nullopt;
+    const Expr& row_stride = affine->strides[kRowAxis];
+    if (row_stride.bounds().min <= 0) return std::nullopt;
+    return runtime::TensorMap{.base = {slot, affine->offset * 2},
+                              .dtype = dtype,
+                              .dims = {problem_.columns, problem_.rows},
+                              .byte_strides = {row_stride * 2},
+                              .box = {kBoxColumns, kBoxRows}};
+  }
+
+  /// Where it can, makes an offset's code the same for every layer.
+  Expr with_sizes_as_arguments(const Expr& offset) {
+    constexpr int64_t kAny = std::numeric_limits<int32_t>::max();
+    const auto affine = as_affine(offset, 2);
+    if (!affine || !affine->offset.is(0) || !affine->strides[kOctetAxis].is(kOctet)) return offset;
+    const Expr octet = index(kOctetAxis, kAny / kOctet) * kOctet;
+    const Expr& stride = affine->strides[kRowAxis];
+    if (stride.is(0)) return octet;
+    if (stride.bounds().min < 0 || stride.bounds().max > kAny) return offset;
+    Expr& octets = passed_strides_[stride];
+    if (!octets.defined()) octets = interface_.as_argument(floor_div(stride, kOctet));
+    return index(kRowAxis, kAny) * octets * kOctet + octet;
+  }
+
+  /// Moves a load to where the kernel can start it early.
+  void fetch(VectorLoad vector, bool staged) {
+    if (vector.offset.has_data() || vector.guard.has_data()) return;
+    const Buffer& buffer = view_.buffer(vector.slot);
+    const std::string type = fmt::format("Vector<{}, {}>", stored_type(buffer.dtype), kOctet);
+    const int bytes = std::max(kOctet * size_of(buffer.dtype), 16);
+    if (staged && !result_.addend &&
+        (result_.addend = as_tile_map(vector.slot, vector.offset, vector.guard))) {
+      finish_.line(fmt::format("const auto addend = *static_cast<const {}*>(cell);", type));
+      return finish_.bind_lanes(vector, "addend");
+    }
+    const bool per_column = buffer.place == Place::Constant && !uses_axis(vector.offset, kRowAxis) &&
+                            !uses_axis(vector.guard, kRowAxis);
+    int& total = per_column ? result_.column_bytes : result_.element_bytes;
+    if (total + bytes > (per_column ? kMostColumnBytes : kMostElementBytes)) return;
+    const std::string field = fmt::format("at{}", total);
+    total += bytes;
+    vector.offset = with_sizes_as_arguments(vector.offset);
+    CodeWriter& writer = per_column ? columns_ : elements_;
+    writer.line(fmt::format("fetched.{} = {};", field, writer.vector_load(vector)));
+    (per_column ? column_fields_ : element_fields_) += fmt::format(" alignas(16) {} {};", type, field);
+    finish_.bind_lanes(vector, (per_column ? "columns." : "elements.") + field);
+  }
+
+  MatrixEpilogue assembled() {
+    // An empty struct still takes its alignment.
+    result_.column_bytes = std::max(result_.column_bytes, 16);
+    const bool touches_memory = result_.element_bytes > 0 ||
+                                finish_.code().find("buffer") != std::string::npos ||
+                                finish_.code().find("failure") != std::string::npos;
+    result_.parameters = interface_.parameters();
+    result_.arguments = interface_.arguments();
+    result_.source = fmt::format(R"(struct Epilogue {{
+  static constexpr bool kHasAddend = {};
+  static constexpr bool kTouchesMemory = {};
+  struct alignas(16) PerColumn {{{} }};
+  struct PerElement {{{} }};
+
+  {};
+
+  PerColumn load_columns(int octet) const {{
+    PerColumn fetched;
+{}    return fetched;
+  }}
+
+  PerElement load_elements(int row, int octet) const {{
+    PerElement fetched;
+{}    return fetched;
+  }}
+
+  void finish(int row, int octet, const float (&sums)[8], const PerColumn columns, const PerElement& elements,
+              void* cell) const {{
+{}  }}
+}};
+)",
+                                 result_.addend.has_value(), touches_memory, column_fields_, element_fields_,
+                                 declarations(result_.parameters, ";\n  "), columns_.code(), elements_.code(),
+                                 finish_.code());
+    return result_;
+  }
+
+  const StepView& view_;
+  const MatrixProblem& problem_;
+  KernelInterface interface_;
+  std::vector<LaneStores> stores_;
+  CodeWriter columns_;
+  CodeWriter elements_;
+  CodeWriter finish_;
+  std::string column_fields_;
+  std::string element_fields_;
+  std::unordered_map<Expr, Expr, ExprHash> passed_strides_;
+  MatrixEpilogue result_;
+};
+
+}  // namespace
+
+std::optional<MatrixEpilogue> matrix_epilogue(const StepView& view, const MatrixProblem& problem,
+                                              bool staged) {
+  return EpilogueWriter(view, problem).write(staged);
+}
+
+}  // namespace ferrule::cuda

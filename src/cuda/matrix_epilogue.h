@@ -1,0 +1,29 @@
+// Generates the `Epilogue` struct that the matrix kernel calls for each row and octet of columns.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cuda/kernel_interface.h"
+#include "cuda/matrix_problem.h"
+
+namespace ferrule::cuda {
+
+struct MatrixEpilogue {
+  std::string source;
+  /// The struct's fields, which are parameters of the kernel.
+  std::vector<KernelInterface::Parameter> parameters;
+  std::vector<runtime::Argument> arguments;
+  /// The sizes of its PerColumn and PerElement structs.
+  int column_bytes = 0;
+  int element_bytes = 0;
+  /// For a staged epilogue: the matrices that pass through shared memory.
+  std::optional<runtime::TensorMap> result;
+  std::optional<runtime::TensorMap> addend;
+};
+
+/// A staged one needs a result of 16-bit rows that a tensor map can describe; else there is none.
+std::optional<MatrixEpilogue> matrix_epilogue(const StepView& view, const MatrixProblem& problem,
+                                              bool staged);
+
+}  // namespace ferrule::cuda

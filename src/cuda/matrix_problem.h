@@ -1,0 +1,41 @@
+// A convolution or a product, as the matrix kernel sees it: [rows, depth] times constant [depth, columns].
+#pragma once
+
+#include <array>
+#include <string>
+#include <variant>
+
+#include "cuda/candidate.h"
+
+namespace ferrule::cuda {
+
+/// Spatial values are x, then y.
+struct ConvWindow {
+  std::array<int64_t, 2> filter = {0, 1};
+  std::array<Expr, 2> output = {1, 1};
+  std::array<int64_t, 2> stride = {1, 1};
+  std::array<int64_t, 2> dilation = {1, 1};
+  std::array<Expr, 2> pad = {0, 0};
+};
+
+struct MatrixProblem {
+  DType dtype = DType::F16;
+  Expr rows;
+  int64_t columns = 0;
+  int64_t depth_steps = 0;
+  int64_t steps_per_tap = 0;
+  /// A filter width of 0 means that the input is a plain matrix.
+  ConvWindow window;
+  /// Without its box's height.
+  runtime::TensorMap input;
+
+  /// The domain's axis that the columns run along; the others, in order, make up the rows.
+  int column_axis = 0;
+  /// The sizes at which all this is within the hardware's limits.
+  Expr when;
+};
+
+/// The problem, or why the matrix kernel cannot run this matrix step.
+std::variant<MatrixProblem, std::string> as_matrix_problem(const StepView& view);
+
+}  // namespace ferrule::cuda

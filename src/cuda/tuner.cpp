@@ -1,0 +1,187 @@
+#include "cuda/tuner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+#include <sstream>
+
+#include "cuda/workbench.h"
+#include "support/text.h"
+
+namespace ferrule::cuda {
+namespace {
+
+/// Orders of summation and 16-bit results differ by less; any fault in indexing by far more.
+constexpr double kLargestDistance = 1e-2;
+/// A timed graph repeats a launch for about this long, so that the graph's own start does not count.
+constexpr double kMicrosecondsAlone = 150;
+constexpr double kMicrosecondsInChain = 2500;
+/// A change within the chain must gain this share of the whole to be told from noise.
+constexpr double kLeastGain = 0.001;
+
+std::vector<int> cached_numbers(const DiskCache& cache, const std::string& key,
+                                const std::function<std::vector<int>()>& measure) {
+  const std::optional<std::string> found = cache.find(key);
+  std::istringstream text(found ? *found : cache.insert(key, fmt::format("{}", fmt::join(measure(), " "))));
+  return {std::istream_iterator<int>(text), {}};
+}
+
+Selection selection_of(std::span<const int> choice, std::span<const Contest* const> contests) {
+  Selection selection{{}, choice[0] != 0, choice[1] != 0};
+  for (size_t step = 0; step < contests.size(); ++step)
+    selection.candidates.push_back(&contests[step]->candidates.ranked.at(choice[step + 2]));
+  return selection;
+}
+
+}  // namespace
+
+Tuner::Tuner(const Program& program, const Options& options, PlanBuilder& builder, KernelCompiler& compiler,
+             const Reporter& reporter)
+    : program_(program),
+      options_(options),
+      builder_(builder),
+      compiler_(compiler),
+      reporter_(reporter),
+      cache_(options.cache_folder) {}
+
+Tuner::~Tuner() = default;
+
+Workbench& Tuner::workbench() {
+  if (!workbench_)
+    workbench_ = std::make_unique<Workbench>(options_.device.value().ordinal, builder_.plan(), compiler_);
+  return *workbench_;
+}
+
+std::string Tuner::key_of(const Contest& contest) const {
+  const driver::DeviceInfo& device = options_.device.value();
+  std::string key = fmt::format("{} {} {}\n{}", device.name, device.multiprocessors, compiler_.identity(),
+                                contest.description);
+  for (const Candidate& candidate : contest.candidates.ranked)
+    key += fmt::format("\n{} {}", candidate.launch.tactic, digest(candidate.source).hex());
+  return digest(key).hex();
+}
+
+std::vector<int> Tuner::measure_alone(const Contest& contest) {
+  Workbench& bench = workbench();
+  const Step& step = program_.segments[contest.segment].steps[contest.step];
+  const std::vector<int>& results = step.info.results;
+  Workbench::Memory memory = bench.separate_buffers(contest.segment, contest.symbols, step.buffers);
+  Workbench::Memory expected = bench.separate_buffers(contest.segment, contest.symbols, results);
+  for (const int buffer : step.buffers) {
+    if (expected.addresses[buffer] == nullptr) expected.addresses[buffer] = memory.addresses[buffer];
+  }
+  bench.run_once(builder_.link(contest.segment, contest.step, contest.candidates.baseline), expected,
+                 results);
+
+  std::vector<int> right;
+  std::vector<driver::Graph> graphs;
+  int repeats = 0;
+  for (int position = 0; position < static_cast<int>(contest.candidates.ranked.size()); ++position) {
+    const runtime::Launch launch =
+        builder_.link(contest.segment, contest.step, contest.candidates.ranked[position]);
+    bench.run_once(launch, memory, results);
+    if (const double distance = bench.distance(memory, expected, results); distance > kLargestDistance) {
+      reporter_.notice(
+          fmt::format("step {}: the tactic '{}' is {:.1e} away from the generic kernel and is not used",
+                      in_quotes(step.info.name), launch.tactic, distance));
+      continue;
+    }
+    if (repeats == 0) {
+      const double once = bench.time(std::vector{bench.capture({&launch, 1}, memory)}, 1)[0];
+      repeats = std::clamp(static_cast<int>(kMicrosecondsAlone / once), 2, 16);
+    }
+    right.push_back(position);
+    graphs.push_back(bench.capture({&launch, 1}, memory, repeats));
+  }
+
+  const std::vector<double> times = bench.time(graphs, 3);
+  std::vector<std::pair<double, int>> ranking;
+  for (size_t i = 0; i < right.size(); ++i) ranking.emplace_back(times[i] / repeats, right[i]);
+  std::ranges::sort(ranking);
+  for (size_t i = 0; i < right.size(); ++i) {
+    right[i] = ranking[i].second;
+    reporter_.detail(fmt::format("step {} at {}: {:.2f} us for {} (predicted rank {})",
+                                 in_quotes(step.info.name),
+                                 to_string(evaluate_shape(step.domain, contest.symbols)), ranking[i].first,
+                                 contest.candidates.ranked[right[i]].launch.tactic, right[i] + 1));
+  }
+  return right;
+}
+
+void Tuner::rank_alone(Contest& contest) {
+  std::vector<Candidate> ranked;
+  for (const int position :
+       cached_numbers(cache_, "alone " + key_of(contest), [&] { return measure_alone(contest); })) {
+    ranked.push_back(contest.candidates.ranked.at(position));
+  }
+  if (ranked.empty()) {
+    ranked = {contest.candidates.baseline};
+    if (contest.candidates.ranked[0].launch.tensor_cores)
+      ranked[0].launch.fallback_reason = "no tactic agreed with the generic kernel";
+  }
+  contest.candidates.ranked = std::move(ranked);
+}
+
+std::vector<int> Tuner::measure_in_chain(int segment, std::span<const int64_t> symbols,
+                                         std::span<const Contest* const> contests) {
+  Workbench& bench = workbench();
+  Workbench::Memory memory = bench.whole_segment(segment, symbols);
+  std::vector<int> best(contests.size() + 2, 0);
+  best[0] = 1;
+  const auto capture = [&](const std::vector<int>& choice) {
+    return bench.capture(builder_.link(segment, selection_of(choice, contests)), memory);
+  };
+  driver::Graph best_graph = capture(best);
+  const double before = bench.time({&best_graph, 1}, 3)[0];
+  double after = before;
+  const int rounds = std::clamp(static_cast<int>(kMicrosecondsInChain / before), 3, 9);
+
+  const auto try_choices = [&](const std::vector<std::vector<int>>& choices) {
+    std::vector<driver::Graph> graphs = {best_graph};
+    for (const std::vector<int>& choice : choices) graphs.push_back(capture(choice));
+    const std::vector<double> times = bench.time(graphs, rounds);
+    const size_t winner = std::ranges::min_element(times) - times.begin();
+    after = times[0];
+    if (times[winner] > times[0] * (1 - kLeastGain)) return;
+    best = choices[winner - 1];
+    best_graph = graphs[winner];
+    after = times[winner];
+  };
+
+  std::vector<std::vector<int>> choices(3, best);
+  choices[0][0] = choices[1][0] = 0;
+  choices[1][1] = choices[2][1] = 1;
+  try_choices(choices);
+
+  // A short chain is quick to time, and is where neighbours matter most.
+  const size_t finalists = static_cast<size_t>(options_.effort - 2) *
+                           std::clamp(static_cast<int>(2 * kMicrosecondsInChain / before), 4, 16);
+  std::set<const Contest*> tried;
+  for (const Contest* contest : contests) {
+    if (!tried.insert(contest).second || !contest->timed) continue;
+    choices.clear();
+    for (size_t position = 1; position < std::min(finalists, contest->candidates.ranked.size()); ++position) {
+      std::vector<int>& choice = choices.emplace_back(best);
+      for (size_t step = 0; step < contests.size(); ++step) {
+        if (contests[step] == contest) choice[step + 2] = static_cast<int>(position);
+      }
+    }
+    if (!choices.empty()) try_choices(choices);
+  }
+  reporter_.detail(
+      fmt::format("segment {}: {:.1f} us with each step's best alone, {:.1f} us tuned as a whole", segment,
+                  before, after));
+  return best;
+}
+
+void Tuner::refine_in_chain(int segment, std::span<const int64_t> symbols,
+                            std::span<const Contest* const> contests, Selection& selection) {
+  std::string key = fmt::format("chain {}", options_.effort);
+  for (const Contest* contest : contests) key += " " + key_of(*contest);
+  selection = selection_of(
+      cached_numbers(cache_, key, [&] { return measure_in_chain(segment, symbols, contests); }), contests);
+}
+
+}  // namespace ferrule::cuda

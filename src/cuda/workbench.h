@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "cuda/plan_builder.h"
+#include "runtime/bound_launch.h"
+
+namespace ferrule::cuda {
+
+/// Runs launches of a plan in the making on a GPU, with random data. Used on the thread that made it.
+class Workbench {
+ public:
+  Workbench(int device, runtime::Plan& plan, KernelCompiler& compiler);
+
+  /// A segment's buffers at some sizes. Constants are added as launches ask for them.
+  struct Memory {
+    int segment = 0;
+    std::vector<int64_t> symbols;
+    std::vector<void*> addresses;
+    std::vector<std::shared_ptr<void>> allocations;
+  };
+
+  /// Gives each of `buffers` that is no constant memory of its own, filled with noise.
+  Memory separate_buffers(int segment, std::span<const int64_t> symbols, std::span<const int> buffers);
+  /// Lays out the whole segment as a run does.
+  Memory whole_segment(int segment, std::span<const int64_t> symbols);
+
+  /// Runs a launch once, with `results` first filled with NaN, and waits.
+  void run_once(const runtime::Launch& launch, Memory& memory, std::span<const int> results);
+  /// The largest relative L2 distance between `buffers` of the two.
+  double distance(const Memory& actual, const Memory& expected, std::span<const int> buffers);
+
+  driver::Graph capture(std::span<const runtime::Launch> launches, Memory& memory, int repeats = 1);
+  /// The median microseconds of each graph. They take turns, so that a drifting clock favours none.
+  std::vector<double> time(std::span<const driver::Graph> graphs, int rounds);
+
+ private:
+  const Buffer& buffer_of(const Memory& memory, int buffer) const {
+    return plan_.segments[memory.segment].memory.buffers[buffer];
+  }
+  void allocate_with_noise(Memory& memory, int buffer);
+  runtime::BoundLaunch bind(const runtime::Launch& launch, Memory& memory);
+  void launch_helper(DType dtype, bool compares, std::vector<void*> arguments);
+
+  driver::DeviceScope scope_;
+  driver::Stream stream_;
+  runtime::Plan& plan_;
+  KernelCompiler& compiler_;
+  std::map<int, driver::Kernel> kernels_;
+  std::map<std::pair<DType, bool>, driver::Kernel> helpers_;
+  std::map<int, std::shared_ptr<void>> constants_;
+  /// Two doubles for `distance`, then a failure flag that nothing reads.
+  std::shared_ptr<void> scratch_;
+};
+
+}  // namespace ferrule::cuda

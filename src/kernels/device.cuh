@@ -1,0 +1,74 @@
+// All that generic kernels need from the hardware. The tests replace this one header to run them on a CPU.
+#pragma once
+
+namespace ferrule {
+
+/// Lets the next kernel begin its set-up. It still waits for all of this one in `await_previous_kernel`.
+inline void start_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Every kernel calls this before it touches any memory but constants, since the arena is reused.
+inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+inline float half_to_float(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+inline unsigned short float_to_half(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+inline unsigned floats_to_halves(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  unsigned bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+#else
+  return float_to_half(low) | unsigned{float_to_half(high)} << 16;
+#endif
+}
+
+inline unsigned floats_to_bfloats(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  unsigned bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+#else
+  const auto rounded = [](float value) {
+    const unsigned bits = __float_as_uint(value);
+    return value != value ? 0x7FFFU : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  };
+  return rounded(low) | rounded(high) << 16;
+#endif
+}
+
+inline float larger_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a > b || a != a ? a : b;
+#endif
+}
+
+inline float smaller_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a < b || a != a ? a : b;
+#endif
+}
+
+}  // namespace ferrule

@@ -1,0 +1,137 @@
+// Hopper's instructions, one thin wrapper each. Shared memory goes by its 32-bit address.
+#pragma once
+
+#include "memory.cuh"
+
+namespace ferrule::sm90 {
+
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+inline u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+/// True in one lane of the warp. Unlike a test of the lane, it tells the compiler so.
+inline bool elect_one() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected != 0;
+}
+
+/// Orders this thread's ordinary writes to shared memory before reads by the copy engine or tensor cores.
+inline void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+struct Barrier {
+  u32 address;
+
+  Barrier operator[](int index) const { return {address + 8 * index}; }
+
+  void initialize(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
+  }
+  void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+  void arrive_and_expect(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+  void wait(int parity) const {
+    asm volatile(
+        "{ .reg .pred p; retry: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra retry; }" ::"r"(
+            address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+// Clusters.
+
+inline void publish_barriers_to_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+inline void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+inline u32 address_in_block(u32 address, int rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+/// Writes four floats into another block's shared memory, and counts their bytes on its barrier.
+inline void send(u32 address, u32 barrier, float a, float b, float c, float d) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+          address),
+      "f"(a), "f"(b), "f"(c), "f"(d), "r"(barrier)
+      : "memory");
+}
+
+// The copy engine.
+
+inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+inline void prefetch_to_l2(const void* from, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
+inline void load_bytes(u32 to, const void* from, int bytes, Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(barrier.address)
+      : "memory");
+}
+
+inline void load_tile(u32 to, const TensorMap& map, int x, int y, Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], "
+      "[%4];" ::"r"(to),
+      "l"(&map), "r"(x), "r"(y), "r"(barrier.address)
+      : "memory");
+}
+
+/// One filter tap of consecutive output pixels, starting with the window whose corner is (x, y).
+inline void load_im2col(u32 to, const TensorMap& map, int channel, int x, int y, int image, u16 tap_x,
+                        u16 tap_y, Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%2, "
+      "%3, %4, %5}], [%6], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(image), "r"(barrier.address), "h"(tap_x), "h"(tap_y)
+      : "memory");
+}
+
+inline void store_tile(const TensorMap& map, int x, int y, u32 from) {
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
+               "r"(x), "r"(y), "r"(from)
+               : "memory");
+}
+
+inline void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+/// Until all but the last `kPending` groups of stores have read their shared memory.
+template <int kPending>
+void await_stores_read() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+// Tensor cores.
+
+/// Describes a K-major tile with the 128-byte swizzle, whose groups of eight rows lie 1024 bytes apart.
+inline u64 describe_tile(u32 address) {
+  return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{64} << 32 | u64{1} << 62;
+}
+
+inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Keeps the compiler from moving uses of the accumulators across a wait.
+template <int N>
+void pin(float (&sums)[N]) {
+#pragma unroll
+  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+}  // namespace ferrule::sm90

@@ -1,0 +1,243 @@
+// Hopper's matrix kernel: convolutions and products with constant weights, on wgmma, fed by the copy engine.
+//
+// One producer warp fills a ring of stages, each 128 bytes of depth for a tile's rows and columns. Each group
+// of four consumer warps multiplies `kBlocks` blocks of 64 rows. A block of threads strides over the tiles.
+// With `kSplits` over 1, a cluster shares one tile's depth instead.
+#pragma once
+
+#include "sm90.cuh"
+#include "sm90_output.cuh"
+
+namespace ferrule::sm90 {
+
+/// Sizes are arguments, so that all layers with one tile and epilogue share a binary.
+struct MatrixProblem {
+  /// [depth step][padded column][128 bytes], as the stages hold them.
+  const char* weights;
+  int rows;
+  int columns;
+  int depth_steps;
+  int stages;
+  /// Takes the tiles last to first, to begin with what the kernel before left in the cache.
+  int reversed;
+  /// What the next kernel will read first.
+  const char* prefetch;
+  int prefetch_bytes;
+};
+
+/// A filter width of 0 means that the input is a plain matrix.
+struct Window {
+  int steps_per_tap;
+  int filter_width;
+  int output_width;
+  int output_height;
+  int stride_x;
+  int stride_y;
+  int dilation_x;
+  int dilation_y;
+  int pad_x;
+  int pad_y;
+};
+
+template <class Tile, class Epilogue>
+class MatrixKernel {
+  static constexpr int kRows = 64 * Tile::kGroups * Tile::kBlocks;
+  static constexpr int kColumns = Tile::kColumns;
+  static constexpr int kWarps = 4 * Tile::kGroups;
+  static constexpr int kInputBytes = kRows * 128;
+  static constexpr int kStageBytes = kInputBytes + kColumns * 128;
+  using Output = OutputFor<Tile, Epilogue>;
+  using PerColumn = typename Epilogue::PerColumn;
+
+  struct Ring {
+    int stages;
+    int stage = 0;
+    int parity = 0;
+
+    void advance() {
+      if (++stage < stages) return;
+      stage = 0;
+      parity ^= 1;
+    }
+  };
+
+ public:
+  /// Shared memory: the output's own, the ring, each warp's per-column operands, barriers.
+  MatrixKernel(char* shared, const MatrixProblem& problem)
+      : shared_(shared),
+        problem_(problem),
+        ring_(shared_address(shared) + Output::kSharedBytes),
+        column_operands_(
+            reinterpret_cast<PerColumn*>(shared + Output::kSharedBytes + problem.stages * kStageBytes)),
+        full_{shared_address(column_operands_ + kWarps * kColumns / 8)},
+        empty_(full_[problem.stages]),
+        column_tiles_((problem.columns + kColumns - 1) / kColumns),
+        tiles_((problem.rows + kRows - 1) / kRows * column_tiles_) {
+    const int rank = Tile::kSplits > 1 ? blockIdx.y : 0;
+    first_step_ = problem.depth_steps * rank / Tile::kSplits;
+    steps_ = problem.depth_steps * (rank + 1) / Tile::kSplits - first_step_;
+  }
+
+  void run(const TensorMap& input, const Window& window, const TensorMap& result, const TensorMap& addend,
+           const Epilogue& epilogue) {
+    // The shuffle tells the compiler that the whole warp agrees.
+    const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+    const int lane = threadIdx.x % 32;
+    Output output(shared_, empty_[problem_.stages], warp, problem_.rows, problem_.columns, result, addend,
+                  epilogue);
+    if (warp == kWarps) {
+      if (lane < problem_.stages) {
+        full_[lane].initialize(1);
+        empty_[lane].initialize(kWarps);
+      }
+      if (lane == 0) prefetch(input);
+    } else {
+      output.set_up();
+    }
+    if constexpr (Tile::kSplits > 1) publish_barriers_to_cluster();
+    fence_async_proxy();
+    __syncthreads();
+    if constexpr (Tile::kSplits > 1) cluster_arrive();
+    start_next_kernel();
+
+    if (warp == kWarps) {
+      if (elect_one()) produce(input, window);
+    } else {
+      if (warp == 0) prefetch_next_weights(lane);
+      consume(output, epilogue, warp, lane);
+    }
+  }
+
+ private:
+  Corner corner_of(int tile) const {
+    const u32 number = problem_.reversed ? tiles_ - 1 - tile : tile;
+    const u32 row_tile = number / column_tiles_;
+    return {static_cast<int>(row_tile * kRows),
+            static_cast<int>((number - row_tile * column_tiles_) * kColumns)};
+  }
+
+  void prefetch_next_weights(int lane) const {
+    constexpr int kPiece = 2048;
+    const int blocks = gridDim.x * Tile::kSplits;
+    for (int at = (lane * blocks + blockIdx.y * gridDim.x + blockIdx.x) * kPiece;
+         at < problem_.prefetch_bytes && blocks < 4096; at += 32 * blocks * kPiece) {
+      prefetch_to_l2(problem_.prefetch + at, min(kPiece, problem_.prefetch_bytes - at));
+    }
+  }
+
+  void produce(const TensorMap& input, const Window& window) const {
+    const int padded_columns = (problem_.columns + 31) / 32 * 32;
+    const auto load_weights = [&](int stage, int step, int column) {
+      const int bytes = min(kColumns, padded_columns - column) * 128;
+      full_[stage].arrive_and_expect(kInputBytes + bytes);
+      load_bytes(ring_ + stage * kStageBytes + kInputBytes,
+                 problem_.weights + (i64{first_step_ + step} * padded_columns + column) * 128, bytes,
+                 full_[stage]);
+    };
+    // Weights do not depend on the kernel before, so the ring's first lap of them loads while it still runs.
+    int preloaded = min(steps_, problem_.stages);
+    for (int step = 0; step < preloaded; ++step) load_weights(step, step, corner_of(blockIdx.x).column);
+
+    const bool is_matrix = window.filter_width == 0;
+    const int first_tap = first_step_ / window.steps_per_tap;
+    const int first_tap_y = is_matrix ? 0 : first_tap / window.filter_width;
+    Ring ring{problem_.stages};
+    for (int tile = blockIdx.x; tile < tiles_; tile += gridDim.x, preloaded = 0) {
+      const Corner corner = corner_of(tile);
+      const u32 line = static_cast<u32>(corner.row) / window.output_width;
+      const u32 image = line / window.output_height;
+      const int x = (corner.row - line * window.output_width) * window.stride_x - window.pad_x;
+      const int y = (line - image * window.output_height) * window.stride_y - window.pad_y;
+      int slice = first_step_ - first_tap * window.steps_per_tap;
+      int tap_x = first_tap - first_tap_y * window.filter_width;
+      int tap_y = first_tap_y;
+      if (preloaded > 0) await_previous_kernel();
+      for (int step = 0; step < steps_; ++step, ring.advance()) {
+        if (step >= preloaded) {
+          empty_[ring.stage].wait(ring.parity ^ 1);
+          load_weights(ring.stage, step, corner.column);
+        }
+        const u32 to = ring_ + ring.stage * kStageBytes;
+        if (is_matrix) {
+          load_tile(to, input, slice * Tile::kDepth, corner.row, full_[ring.stage]);
+        } else {
+          load_im2col(to, input, slice * Tile::kDepth, x, y, image, tap_x * window.dilation_x,
+                      tap_y * window.dilation_y, full_[ring.stage]);
+        }
+        if (++slice < window.steps_per_tap) continue;
+        slice = 0;
+        if (++tap_x < window.filter_width) continue;
+        tap_x = 0;
+        ++tap_y;
+      }
+    }
+  }
+
+  void multiply(float (&sums)[Tile::kBlocks][kColumns / 2], Ring& ring, int warp, int lane) const {
+    int previous = 0;
+    for (int step = 0; step < steps_; ++step, previous = ring.stage, ring.advance()) {
+      const u32 stage = ring_ + ring.stage * kStageBytes;
+      const u64 input = describe_tile(stage + warp / 4 * Tile::kBlocks * 8192);
+      const u64 weights = describe_tile(stage + kInputBytes);
+      full_[ring.stage].wait(ring.parity);
+      wgmma_fence();
+      // Descriptors count in 16 bytes, and one instruction takes 32 bytes of depth.
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+#pragma unroll
+        for (int block = 0; block < Tile::kBlocks; ++block) {
+          Tile::multiply(sums[block], input + block * 512 + part * 2, weights + part * 2,
+                         part > 0 || step > 0);
+        }
+      }
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (step > 0 && lane == 0) empty_[previous].arrive();
+    }
+    wgmma_wait<0>();
+#pragma unroll
+    for (auto& block : sums) pin(block);
+    if (lane == 0) empty_[previous].arrive();
+  }
+
+  void consume(Output& output, const Epilogue& epilogue, int warp, int lane) const {
+    PerColumn* operands = column_operands_ + warp * kColumns / 8;
+    Ring ring{problem_.stages};
+    for (int tile = blockIdx.x; tile < tiles_; tile += gridDim.x) {
+      const Corner corner = corner_of(tile);
+      // Each lane fetches the constants of eight columns now, and shares them after the main loop.
+      PerColumn fetched = {};
+      if (lane < kColumns / 8 && corner.column + lane * 8 < problem_.columns)
+        fetched = epilogue.load_columns(corner.column / 8 + lane);
+      const bool is_first = tile == blockIdx.x;
+      if (is_first) {
+        if constexpr (Tile::kSplits > 1) cluster_wait();
+        await_previous_kernel();
+      }
+      output.begin(corner, is_first);
+
+      float sums[Tile::kBlocks][kColumns / 2];
+      multiply(sums, ring, warp, lane);
+
+      if (lane < kColumns / 8) operands[lane] = fetched;
+      if (tile + gridDim.x < tiles_) output.anticipate([&] { return corner_of(tile + gridDim.x); });
+      __syncwarp();
+      output.finish(corner, sums, operands);
+      if constexpr (Tile::kSplits > 1) break;
+    }
+    output.drain();
+  }
+
+  char* shared_;
+  const MatrixProblem& problem_;
+  u32 ring_;
+  PerColumn* column_operands_;
+  Barrier full_;
+  Barrier empty_;
+  int column_tiles_;
+  int tiles_;
+  int first_step_;
+  int steps_;
+};
+
+}  // namespace ferrule::sm90

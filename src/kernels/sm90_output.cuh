@@ -1,0 +1,286 @@
+// The ways in which a consumer warp runs the epilogue on its part of a tile and writes the results.
+//
+// The weights' columns are packed in an order that leaves each thread eight neighbouring columns of a row, an
+// "octet", in every span of 32 columns. So the epilogue moves 16 bytes at a time without any shuffling.
+#pragma once
+
+#include "sm90.cuh"
+
+namespace ferrule::sm90 {
+
+struct Corner {
+  int row;
+  int column;
+};
+
+/// Numbers a thread's octets: by span of 32 columns, then by block of 64 rows, then upper or lower row.
+template <class Tile>
+struct Octets {
+  static constexpr int kPerSpan = 2 * Tile::kBlocks;
+  static constexpr int kCount = kPerSpan * Tile::kColumns / 32;
+
+  /// The first of a warp's 16 rows in a block, within the tile.
+  static int first_row(int warp, int block) {
+    return (warp / 4 * Tile::kBlocks + block) * 64 + warp % 4 * 16;
+  }
+  static constexpr int block(int octet) { return octet % kPerSpan / 2; }
+  static int row_in_warp(int octet) { return threadIdx.x % 32 / 4 + octet % 2 * 8; }
+  static int row(int warp, int octet) { return first_row(warp, block(octet)) + row_in_warp(octet); }
+  /// In eights of columns, within the tile.
+  static int column(int octet) { return octet / kPerSpan * 4 + threadIdx.x % 4; }
+
+  static void gather(float (&values)[8], const float (&sums)[Tile::kBlocks][Tile::kColumns / 2], int octet) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i)
+      values[i] = sums[block(octet)][octet / kPerSpan * 16 + i / 2 * 4 + octet % 2 * 2 + i % 2];
+  }
+};
+
+/// From registers straight to global memory: the least latency. In a cluster each octet has an owner, which
+/// receives the other blocks' partial sums and adds them in a fixed order.
+template <class Tile, class Epilogue>
+class DirectOutput {
+  using Mine = Octets<Tile>;
+  static constexpr int kSplits = Tile::kSplits;
+  static constexpr int kWarpOctets = 4 * Tile::kGroups * Mine::kCount;
+  /// One octet of every lane.
+  static constexpr int kPartialBytes = 32 * 8 * sizeof(float);
+
+ public:
+  static constexpr int kSharedBytes = (kWarpOctets + kSplits - 1) / kSplits * (kSplits - 1) * kPartialBytes;
+
+  DirectOutput(char* shared, Barrier barriers, int warp, int rows, int columns, const TensorMap& /*result*/,
+               const TensorMap& /*addend*/, const Epilogue& epilogue)
+      : shared_(shared),
+        landed_(barriers),
+        warp_(warp),
+        rows_(rows),
+        columns_(columns),
+        epilogue_(epilogue) {}
+
+  void set_up() const {
+    if (kSplits == 1 || threadIdx.x != 0) return;
+    landed_.initialize(1);
+    landed_.arrive_and_expect((kWarpOctets + kSplits - 1 - rank()) / kSplits * (kSplits - 1) * kPartialBytes);
+  }
+
+  void begin(Corner corner, bool /*is_first*/) {
+    if constexpr (Tile::kLoadsEarly) {
+#pragma unroll
+      for (int octet = 0; octet < Mine::kCount; ++octet) early_[octet] = load_elements(corner, octet);
+    }
+  }
+
+  template <class NextCorner>
+  void anticipate(NextCorner /*next*/) const {}
+
+  void finish(Corner corner, const float (&sums)[Tile::kBlocks][Tile::kColumns / 2],
+              const typename Epilogue::PerColumn* operands) const {
+    if constexpr (kSplits > 1) {
+      send_partials(sums);
+      landed_.wait(0);
+    }
+#pragma unroll
+    for (int first = 0; first < Mine::kCount; first += Mine::kPerSpan) {
+      typename Epilogue::PerElement elements[Mine::kPerSpan];
+#pragma unroll
+      for (int i = 0; i < Mine::kPerSpan; ++i) {
+        if constexpr (Tile::kLoadsEarly) {
+          elements[i] = early_[first + i];
+        } else {
+          elements[i] = load_elements(corner, first + i);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < Mine::kPerSpan; ++i) {
+        const int octet = first + i;
+        if (!is_written_here(corner, octet)) continue;
+        float values[8];
+        Mine::gather(values, sums, octet);
+        if constexpr (kSplits > 1) add_partials(values, octet);
+        epilogue_.finish(corner.row + Mine::row(warp_, octet), corner.column / 8 + Mine::column(octet),
+                         values, operands[Mine::column(octet)], elements[i], nullptr);
+      }
+    }
+    __syncwarp();
+  }
+
+  void drain() const {}
+
+ private:
+  static int rank() { return kSplits > 1 ? blockIdx.y : 0; }
+  u32 number_of(int octet) const { return warp_ * Mine::kCount + octet; }
+  int owner_of(int octet) const { return number_of(octet) % kSplits; }
+
+  /// Where the owner keeps an octet's partial sums from the `sender`-th other block.
+  int landing_offset(int octet, int sender) const {
+    return (number_of(octet) / kSplits * (kSplits - 1) + sender) * kPartialBytes + threadIdx.x % 32 * 16;
+  }
+
+  bool is_written_here(Corner corner, int octet) const {
+    return owner_of(octet) == rank() && corner.row + Mine::row(warp_, octet) < rows_ &&
+           corner.column + Mine::column(octet) * 8 < columns_;
+  }
+
+  typename Epilogue::PerElement load_elements(Corner corner, int octet) const {
+    if (!is_written_here(corner, octet)) return {};
+    return epilogue_.load_elements(corner.row + Mine::row(warp_, octet),
+                                   corner.column / 8 + Mine::column(octet));
+  }
+
+  void send_partials(const float (&sums)[Tile::kBlocks][Tile::kColumns / 2]) const {
+#pragma unroll
+    for (int octet = 0; octet < Mine::kCount; ++octet) {
+      const int owner = owner_of(octet);
+      if (owner == rank()) continue;
+      float v[8];
+      Mine::gather(v, sums, octet);
+      const u32 to = address_in_block(
+          shared_address(shared_) + landing_offset(octet, rank() - (rank() > owner ? 1 : 0)), owner);
+      const u32 barrier = address_in_block(landed_.address, owner);
+      send(to, barrier, v[0], v[1], v[2], v[3]);
+      send(to + kPartialBytes / 2, barrier, v[4], v[5], v[6], v[7]);
+    }
+  }
+
+  void add_partials(float (&values)[8], int octet) const {
+#pragma unroll
+    for (int sender = 0; sender < kSplits - 1; ++sender) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const auto partial = *reinterpret_cast<const Vector<float, 4>*>(
+            shared_ + landing_offset(octet, sender) + half * kPartialBytes / 2);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) values[4 * half + i] += partial[i];
+      }
+    }
+  }
+
+  char* shared_;
+  Barrier landed_;
+  int warp_;
+  int rows_;
+  int columns_;
+  const Epilogue& epilogue_;
+  typename Epilogue::PerElement early_[Tile::kLoadsEarly ? Mine::kCount : 1];
+};
+
+/// Through shared memory and the copy engine: the most bandwidth. The addend, such as a residual, arrives in
+/// the cells that the 16-bit result then replaces. Warps work apart, each on `kStagings` buffers in turn.
+template <class Tile, class Epilogue>
+class StagedOutput {
+  using Mine = Octets<Tile>;
+  static constexpr int kStagings = Tile::kStagings;
+  /// 16 rows of 64 columns, swizzled.
+  static constexpr int kBoxBytes = 2048;
+  static constexpr int kBoxesAcross = Tile::kColumns / 64;
+  static constexpr int kBufferBytes = Tile::kBlocks * kBoxesAcross * kBoxBytes;
+
+ public:
+  static constexpr int kSharedBytes = 4 * Tile::kGroups * kStagings * kBufferBytes;
+
+  StagedOutput(char* shared, Barrier barriers, int warp, int rows, int columns, const TensorMap& result,
+               const TensorMap& addend, const Epilogue& epilogue)
+      : buffers_(shared + warp * kStagings * kBufferBytes),
+        loaded_(barriers[warp * kStagings]),
+        warp_(warp),
+        rows_(rows),
+        columns_(columns),
+        result_(result),
+        addend_(addend),
+        epilogue_(epilogue) {}
+
+  void set_up() const {
+    if (threadIdx.x % 32 < kStagings) loaded_[threadIdx.x % 32].initialize(1);
+    if (threadIdx.x == 0) prefetch(result_);
+    if (threadIdx.x == 32 && Epilogue::kHasAddend) prefetch(addend_);
+  }
+
+  void begin(Corner corner, bool is_first) const {
+    if (Epilogue::kHasAddend && (kStagings == 1 || is_first)) load_addend(corner, round_);
+  }
+
+  /// With a second buffer, the next tile's addend is under way for the whole of this tile's epilogue.
+  template <class NextCorner>
+  void anticipate(NextCorner next) const {
+    if constexpr (Epilogue::kHasAddend && kStagings > 1) load_addend(next(), round_ + 1);
+  }
+
+  void finish(Corner corner, const float (&sums)[Tile::kBlocks][Tile::kColumns / 2],
+              const typename Epilogue::PerColumn* operands) {
+    if constexpr (Epilogue::kHasAddend) {
+      loaded_[round_ % kStagings].wait(round_ / kStagings % 2);
+    } else {
+      if (is_leader()) await_stores_read<kStagings - 1>();
+      __syncwarp();
+    }
+    char* buffer = buffers_ + round_ % kStagings * kBufferBytes;
+#pragma unroll
+    for (int first = 0; first < Mine::kCount; first += Mine::kPerSpan) {
+      const typename Epilogue::PerColumn constants = operands[Mine::column(first)];
+#pragma unroll
+      for (int octet = first; octet < first + Mine::kPerSpan; ++octet) {
+        const int row = corner.row + Mine::row(warp_, octet);
+        const int column = Mine::column(octet);
+        if (Epilogue::kTouchesMemory && (row >= rows_ || corner.column + column * 8 >= columns_)) continue;
+        float values[8];
+        Mine::gather(values, sums, octet);
+        const int line = Mine::row_in_warp(octet);
+        char* cell = buffer + (Mine::block(octet) * kBoxesAcross + column / 8) * kBoxBytes + line * 128 +
+                     (column % 8 ^ line % 8) * 16;
+        epilogue_.finish(row, corner.column / 8 + column, values, constants,
+                         epilogue_.load_elements(row, corner.column / 8 + column), cell);
+      }
+    }
+    fence_async_proxy();
+    __syncwarp();
+    if (is_leader()) {
+      for_each_box(corner, round_, [&](int x, int y, u32 box) { store_tile(result_, x, y, box); });
+      commit_stores();
+    }
+    ++round_;
+  }
+
+  void drain() const {
+    if (is_leader()) await_stores_read<0>();
+  }
+
+ private:
+  static bool is_leader() { return threadIdx.x % 32 == 0; }
+
+  /// The copy engine clips boxes that overhang the matrix.
+  template <class Visit>
+  void for_each_box(Corner corner, u32 round, Visit visit) const {
+    const u32 buffer = shared_address(buffers_) + round % kStagings * kBufferBytes;
+#pragma unroll
+    for (int box = 0; box < Tile::kBlocks * kBoxesAcross; ++box) {
+      visit(corner.column + box % kBoxesAcross * 64, corner.row + Mine::first_row(warp_, box / kBoxesAcross),
+            buffer + box * kBoxBytes);
+    }
+  }
+
+  void load_addend(Corner corner, u32 round) const {
+    if (is_leader()) {
+      const Barrier loaded = loaded_[round % kStagings];
+      await_stores_read<0>();
+      loaded.arrive_and_expect(kBufferBytes);
+      for_each_box(corner, round, [&](int x, int y, u32 box) { load_tile(box, addend_, x, y, loaded); });
+    }
+    __syncwarp();
+  }
+
+  char* buffers_;
+  Barrier loaded_;
+  int warp_;
+  int rows_;
+  int columns_;
+  const TensorMap& result_;
+  const TensorMap& addend_;
+  const Epilogue& epilogue_;
+  u32 round_ = 0;
+};
+
+template <class Tile, class Epilogue>
+using OutputFor = Choose<Tile::kStagings == 0, DirectOutput<Tile, Epilogue>, StagedOutput<Tile, Epilogue>>;
+
+}  // namespace ferrule::sm90

@@ -1,0 +1,69 @@
+// NVRTC needs no GPU, so each template is compiled here.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "cuda/backend.h"
+#include "cuda/candidates.h"
+#include "cuda/kernel_compiler.h"
+#include "helpers/matrix_cases.h"
+#include "helpers/random_graph.h"
+#include "passes/pipeline.h"
+
+namespace ferrule::testing {
+namespace {
+
+std::vector<cuda::Candidate> matrix_candidates(const MatrixCase& test) {
+  const Program program = passes::lower(test.model, {.tensor_cores = true});
+  const Segment& segment = program.segments.at(0);
+  return cuda::list_candidates({program, segment, segment.steps.back()}, {}, {}, 1000).ranked;
+}
+
+TEST(Compile, TheMatrixKernelHasNoSpillsAndNoSerialisedWgmma) {
+  const bool all = std::getenv("FERRULE_TEST_EVERY_TACTIC") != nullptr;
+  std::vector<cuda::Candidate> chosen;
+  std::set<std::string> seen;
+  for (const MatrixCase& test : matrix_cases()) {
+    const std::vector<cuda::Candidate> candidates = matrix_candidates(test);
+    for (const cuda::Candidate& candidate : candidates) {
+      ASSERT_TRUE(candidate.launch.tensor_cores) << test.name << ": " << candidate.launch.fallback_reason;
+      const bool is_new =
+          test.tries_every_tactic && seen.insert(all ? candidate.source : candidate.kernel_name).second;
+      if (&candidate == candidates.data() || (is_new && (all || seen.size() % 4 == 0)))
+        chosen.push_back(candidate);
+    }
+  }
+  cuda::KernelCompiler compiler(90, DiskCache(default_cache_folder()));
+  std::vector<const std::string*> sources;
+  sources.reserve(chosen.size());
+  for (const cuda::Candidate& candidate : chosen) sources.push_back(&candidate.source);
+  compiler.compile(sources);
+  for (const cuda::Candidate& candidate : chosen)
+    EXPECT_EQ(compiler.get(candidate.source).flaw, "") << candidate.launch.tactic;
+}
+
+TEST(Compile, LayersThatDifferOnlyInSizeShareTheirKernels) {
+  const std::vector<MatrixCase> cases = matrix_cases();
+  std::set<std::string> sources;
+  for (const cuda::Candidate& candidate : matrix_candidates(cases.at(0))) sources.insert(candidate.source);
+  EXPECT_TRUE(sources.contains(matrix_candidates(cases.at(3)).front().source));
+}
+
+TEST(Compile, RandomGraphsBuildForEachArchitectureWithoutAGpu) {
+  const std::vector<int> architectures = {75, 80, 86, 90, 120};
+  for (const uint64_t seed : random_seeds(15)) {
+    const int architecture = architectures[seed % architectures.size()];
+    const Program program = passes::lower(
+        random_graph(seed).model,
+        {.precision = passes::Precision::Fp16, .tensor_cores = cuda::has_matrix_kernel(architecture)});
+    const runtime::Plan plan =
+        cuda::make_plan(program, {architecture, std::nullopt, 0, default_cache_folder()});
+    for (const runtime::PlannedSegment& segment : plan.segments) {
+      for (const runtime::PlannedStep& step : segment.steps)
+        EXPECT_TRUE(step.variants.back().when.is_true()) << seed;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::testing

@@ -1,0 +1,71 @@
+// Stands in for kernels/device.cuh and CUDA's built-ins, so that generic kernels compile as host C++.
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#define __global__
+#define __launch_bounds__(threads)
+#define __shared__ static
+
+struct Coordinate {
+  unsigned x;
+};
+static Coordinate threadIdx;
+static Coordinate blockIdx;
+
+/// What the test lends to the kernels.
+struct Host {
+  void (*yield)();
+  float (*from_half)(unsigned short);
+  unsigned short (*to_half)(float);
+  unsigned short (*to_bfloat)(float);
+};
+extern "C" {
+Host host;
+}
+
+inline void __syncthreads() {
+  const Coordinate mine = threadIdx;
+  host.yield();
+  threadIdx = mine;
+}
+
+template <class T>
+T atomicCAS(T* address, T expected, T value) {
+  const T before = *address;
+  if (before == expected) *address = value;
+  return before;
+}
+
+template <class T>
+T& argument(void* address) {
+  return *static_cast<T*>(address);
+}
+
+template <class... Parameters>
+void call(void (*kernel)(Parameters...), void** arguments, unsigned block, unsigned thread) {
+  struct Caller {
+    Caller(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
+  };
+  blockIdx = {block};
+  threadIdx = {thread};
+  Caller{kernel, argument<Parameters>(*arguments++)...};
+}
+
+namespace ferrule {
+
+inline void start_next_kernel() {}
+inline void await_previous_kernel() {}
+inline float half_to_float(unsigned short bits) { return host.from_half(bits); }
+inline unsigned short float_to_half(float value) { return host.to_half(value); }
+inline unsigned floats_to_halves(float low, float high) {
+  return host.to_half(low) | unsigned{host.to_half(high)} << 16;
+}
+inline unsigned floats_to_bfloats(float low, float high) {
+  return host.to_bfloat(low) | unsigned{host.to_bfloat(high)} << 16;
+}
+inline float larger_or_nan(float a, float b) { return a > b || a != a ? a : b; }
+inline float smaller_or_nan(float a, float b) { return a < b || a != a ? a : b; }
+
+}  // namespace ferrule

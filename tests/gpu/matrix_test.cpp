@@ -1,0 +1,111 @@
+// Each tactic of the matrix kernel against the CPU backend, with NaN in the outputs and guard bands around
+// them.
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/backend.h"
+#include "cuda/candidates.h"
+#include "cuda/plan_builder.h"
+#include "gpu/gpu_test.h"
+#include "helpers/difference.h"
+#include "helpers/matrix_cases.h"
+#include "passes/pipeline.h"
+#include "schedule/run.h"
+
+namespace ferrule::testing {
+namespace {
+
+constexpr int64_t kGuardBytes = 1 << 16;
+constexpr size_t kSampledTactics = 8;
+
+std::vector<Tensor> run_guarded(const Schedule& schedule, Executor& executor, const MatrixCase& test,
+                                const std::vector<Tensor>& like) {
+  std::vector<DeviceTensor> inputs;
+  for (const Tensor& input : test.inputs) inputs.push_back(to_device(executor, input));
+  std::vector<DeviceTensor> outputs;
+  for (const Tensor& output : like) {
+    const std::string poison(output.byte_size() + 2 * kGuardBytes, '\xFF');
+    const std::shared_ptr<void> whole = executor.allocate(std::ssize(poison));
+    executor.upload(whole.get(), poison.data(), std::ssize(poison));
+    outputs.push_back(
+        {output.dtype(), output.dims(), {whole, static_cast<char*>(whole.get()) + kGuardBytes}});
+  }
+  ScheduleRunner(schedule, executor).enqueue(inputs, outputs);
+  std::vector<Tensor> results;
+  for (const DeviceTensor& output : outputs) {
+    results.push_back(to_host(executor, output));
+    for (const int64_t offset : {-kGuardBytes, output.byte_size()}) {
+      std::string band(kGuardBytes, '\0');
+      executor.download(band.data(), static_cast<char*>(output.data.get()) + offset, kGuardBytes);
+      EXPECT_EQ(band.find_first_not_of('\xFF'), std::string::npos) << "a guard band was written";
+    }
+  }
+  return results;
+}
+
+struct Trial {
+  MatrixCase test;
+  Program program;
+  /// By step. The last is the matrix step.
+  std::vector<std::vector<cuda::Candidate>> candidates;
+};
+
+Trial trial_of(const MatrixCase& test, const cuda::Target& target) {
+  Trial trial{test, passes::lower(test.model, {.tensor_cores = true}), {}};
+  const Segment& segment = trial.program.segments.at(0);
+  for (const Step& step : segment.steps) {
+    std::vector<cuda::Candidate> all =
+        cuda::list_candidates({trial.program, segment, step}, target, {}, 1000).ranked;
+    const size_t stride = test.tries_every_tactic ? 1 : all.size() / kSampledTactics + 1;
+    std::vector<cuda::Candidate>& chosen = trial.candidates.emplace_back();
+    for (size_t i = 0; i < all.size(); i += stride) chosen.push_back(all[i]);
+  }
+  return trial;
+}
+
+TEST_F(GpuTest, EveryMatrixTacticIsRightOnRaggedShapes) {
+  if (!cuda::has_matrix_kernel(device.architecture)) GTEST_SKIP() << "this GPU has no matrix kernel";
+  const cuda::Target target{device.architecture, device.multiprocessors};
+  cuda::KernelCompiler compiler(device.architecture, DiskCache(default_cache_folder()));
+  std::vector<Trial> trials;
+  for (const MatrixCase& test : matrix_cases()) trials.push_back(trial_of(test, target));
+  std::vector<const std::string*> sources;
+  for (const Trial& trial : trials) {
+    for (const cuda::Candidate& candidate : trial.candidates.back()) sources.push_back(&candidate.source);
+  }
+  compiler.compile(sources);
+
+  for (const Trial& trial : trials) {
+    const auto plain = std::make_shared<const Program>(passes::lower(trial.test.model, {.optimize = false}));
+    const std::vector<Tensor> expected =
+        run_schedule(plain->schedule, *cpu::make_executor(cpu::prepare(plain)), trial.test.inputs);
+    cuda::Selection selection;
+    for (const auto& candidates : trial.candidates) selection.candidates.push_back(candidates.data());
+    std::vector<Tensor> verified;
+    int failures = 0;
+    for (const cuda::Candidate& candidate : trial.candidates.back()) {
+      SCOPED_TRACE(trial.test.name + ": " + candidate.launch.tactic);
+      ASSERT_TRUE(candidate.launch.tensor_cores) << candidate.launch.fallback_reason;
+      selection.candidates.back() = &candidate;
+      selection.reverses = !selection.reverses;
+      cuda::PlanBuilder builder(trial.program, target, compiler);
+      const std::vector<runtime::Launch> launches = builder.link(0, selection);
+      for (size_t step = 0; step < launches.size(); ++step)
+        builder.plan().segments[0].steps[step].variants = {launches[step]};
+      const std::vector<Tensor> actual =
+          run_guarded(trial.program.schedule, *executor_for(builder.finish()), trial.test, expected);
+      // Most tactics sum in the same order, and comparing bytes is quick.
+      if (std::ranges::equal(actual, verified, [](const Tensor& a, const Tensor& b) {
+            return a.bytes().view() == b.bytes().view();
+          }))
+        continue;
+      const std::string difference = first_difference(expected, actual, trial.test.tolerance);
+      EXPECT_EQ(difference, "");
+      if (difference.empty()) verified = actual;
+      if (!difference.empty() && ++failures == 4) break;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::testing

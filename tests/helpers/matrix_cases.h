@@ -1,0 +1,23 @@
+// Small convolutions and products whose sizes fit no tile, for testing each tactic of the matrix kernel.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace ferrule::testing {
+
+/// One matrix step, after a repacking step at most.
+struct MatrixCase {
+  std::string name;
+  Model model;
+  std::vector<Tensor> inputs;
+  double tolerance = 0;
+  /// The others try a sample of the tactics, since each epilogue and type is a compile of its own.
+  bool tries_every_tactic = false;
+};
+
+std::vector<MatrixCase> matrix_cases();
+
+}  // namespace ferrule::testing
