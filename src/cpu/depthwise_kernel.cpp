@@ -11,6 +11,9 @@ namespace {
 /// Bounds the table of a tile's input rows.
 constexpr int64_t kMostDepthwiseTaps = 4096;
 
+/// A tile of many channels has too few pixels to be worth locating alone.
+constexpr int64_t kTilesLocatedTogether = 32;
+
 class DepthwiseKernel final : public Kernel {
  public:
   DepthwiseKernel(const Segment& segment, const Step& step)
@@ -64,16 +67,19 @@ class DepthwiseKernel final : public Kernel {
     TileRunner epilogue(epilogue_, launch, launch.domain, axes_.rows, scratch);
     epilogue.expect_rows_until(block.first_row + block.rows);
 
+    ConvWindows::Pixels pixels;
+    const int64_t located_rows = tile_rows * kTilesLocatedTogether;
     for (int64_t row = 0; row < block.rows; row += tile_rows) {
       const Block tile{block.first_row + row, std::min(tile_rows, block.rows - row), block.first_column,
                        block.columns};
-      const ConvWindows::Pixels pixels = windows.locate(tile.first_row, tile.rows);
-      for (int64_t pixel = 0; pixel < tile.rows; ++pixel) {
+      const int64_t first_pixel = row % located_rows;
+      if (first_pixel == 0) pixels = windows.locate(tile.first_row, std::min(located_rows, block.rows - row));
+      const float** next = inputs;
+      for (int64_t pixel = first_pixel; pixel < first_pixel + tile.rows; ++pixel) {
         const int64_t corner = pixels.offsets[pixel] + tile.first_column;
         for (int64_t tap = 0; tap < taps; ++tap) {
-          inputs[pixel * taps + tap] = windows.is_inside(pixels, pixel, tap)
-                                           ? input + (corner + windows.tap_offset(tap))
-                                           : kPadding.data();
+          *next++ = windows.is_inside(pixels, pixel, tap) ? input + (corner + windows.tap_offset(tap))
+                                                          : kPadding.data();
         }
       }
       simd().multiply_depthwise({inputs, weights, tile.columns, sums, static_cast<int>(tile.rows),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/simd.h"
 
@@ -63,6 +64,18 @@ void visit_format(DType stored, const Visitor& visit) {
   }
 }
 
+/// Short rows often follow each other in the buffer as in the lanes, and are then copied faster as one.
+RowCopy joined_if_dense(RowCopy copy) {
+  if (copy.stride != 1 || copy.pitch != copy.columns || copy.columns == 1 || copy.rows < 2 ||
+      copy.row_guards != nullptr)
+    return copy;
+  for (int row = 1; row < copy.rows; ++row) {
+    if (copy.row_offsets[row] != copy.row_offsets[row - 1] + copy.columns) return copy;
+  }
+  copy.columns *= std::exchange(copy.rows, 1);
+  return copy;
+}
+
 // `copy` is taken by value, so that the compiler need not reload its fields after each store.
 template <class Format>
 void read_rows_as(const RowCopy copy, const typename Format::Stored* buffer, typename Format::Lane* lanes) {
@@ -98,14 +111,14 @@ void write_rows_as(const RowCopy copy, typename Format::Stored* buffer, const ty
 
 void read_rows(const RowCopy& copy, const void* buffer, DType stored, void* lanes) {
   visit_format(stored, [&]<class Format>(Format) {
-    read_rows_as<Format>(copy, static_cast<const typename Format::Stored*>(buffer),
+    read_rows_as<Format>(joined_if_dense(copy), static_cast<const typename Format::Stored*>(buffer),
                          static_cast<typename Format::Lane*>(lanes));
   });
 }
 
 void write_rows(const RowCopy& copy, void* buffer, DType stored, const void* lanes) {
   visit_format(stored, [&]<class Format>(Format) {
-    write_rows_as<Format>(copy, static_cast<typename Format::Stored*>(buffer),
+    write_rows_as<Format>(joined_if_dense(copy), static_cast<typename Format::Stored*>(buffer),
                           static_cast<const typename Format::Lane*>(lanes));
   });
 }
