@@ -4,9 +4,9 @@
 #include <optional>
 #include <string_view>
 
-namespace ferrule {
+#include "ferrule/dtype.h"
 
-enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+namespace ferrule {
 
 int size_of(DType dtype);
 /// NumPy's spelling: "bool", "int8", "float16", "bfloat16"...

@@ -12,6 +12,13 @@ std::vector<std::string> names_of(std::span<const SymbolInfo> symbols) {
   return names;
 }
 
+std::vector<std::string> names_of(std::span<const TensorInfo> tensors) {
+  std::vector<std::string> names;
+  names.reserve(tensors.size());
+  for (const TensorInfo& tensor : tensors) names.push_back(tensor.name);
+  return names;
+}
+
 std::vector<int64_t> typical_values(std::span<const SymbolInfo> symbols) {
   std::vector<int64_t> values;
   values.reserve(symbols.size());
@@ -63,6 +70,16 @@ void InputBinder::bind_axis(const TensorInfo& declared, const Dims& dims, size_t
   }
   values_[id] = size;
   bound_by_[id] = &declared;
+}
+
+std::vector<int64_t> bind_inputs(std::span<const SymbolInfo> symbols, std::span<const TensorInfo> declared,
+                                 std::span<const Tensor> inputs) {
+  if (inputs.size() != declared.size()) {
+    fail("the engine takes {}, but got {}", counted(std::ssize(declared), "input"), inputs.size());
+  }
+  InputBinder binder(symbols);
+  for (size_t i = 0; i < inputs.size(); ++i) binder.bind(declared[i], inputs[i].dtype(), inputs[i].dims());
+  return binder.values();
 }
 
 }  // namespace ferrule
