@@ -8,28 +8,55 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(FERRULE_TESTS "Build the tests" ON)
+option(FERRULE_WERROR "Treat compiler warnings as errors" OFF)
+set(FERRULE_PYTHON AUTO CACHE STRING "Build the Python module: ON, OFF, or AUTO where nanobind is found")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
 # Each folder, and the folders and libraries that it may use.
-ferrule_folder(support fmt::fmt Threads::Threads)
+ferrule_folder(support fmt::fmt xxhash Threads::Threads)
 ferrule_folder(expr support)
 ferrule_folder(schedule expr)
 ferrule_folder(ir schedule)
 ferrule_folder(reference ir)
-ferrule_folder(onnx ir reference)
+ferrule_folder(onnx ir reference protozero)
 ferrule_folder(passes ir reference)
 ferrule_folder(cpu ir hwy::hwy)
 ferrule_folder(driver support cuda_headers ${CMAKE_DL_LIBS})
-ferrule_folder(runtime schedule driver)
+ferrule_folder(runtime schedule driver json)
 ferrule_embedded_kernels()
 ferrule_folder(cuda ir kernels runtime)
+ferrule_folder(compiler onnx passes cpu cuda)
+ferrule_folder(io onnx ZLIB::ZLIB)
+ferrule_folder(measure compiler)
+ferrule_folder(api compiler io)
+target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
 # The CPU kernels are optimised in every preset. A source with options of its own also stays out of a unity
 # build, which simd.cpp needs: it includes itself once for each instruction set.
 target_compile_options(ferrule_cpu PRIVATE -O2)
 set_source_files_properties(src/cpu/lanes.cpp src/cpu/row_copy.cpp src/cpu/simd.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(ferrule ${cli_sources})
+target_compile_options(ferrule PRIVATE ${FERRULE_WARNINGS})
+target_link_libraries(ferrule PRIVATE ferrule_api ferrule_measure cli11 json)
+if(SKBUILD)
+  install(TARGETS ferrule DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  # A wheel must not remember the passing environment that it was built in.
+  target_compile_definitions(ferrule PRIVATE FERRULE_CUDA_LIBRARIES="${FERRULE_CUDA_LIBRARIES}")
+  install(TARGETS ferrule)
+endif()
+
+if(FERRULE_PYTHON AND nanobind_FOUND)
+  add_subdirectory(python)
+endif()
 
 if(FERRULE_TESTS)
   enable_testing()

@@ -1,4 +1,7 @@
-set(FERRULE_WARNINGS -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Werror)
+set(FERRULE_WARNINGS -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+if(FERRULE_WERROR)
+  list(APPEND FERRULE_WARNINGS -Werror)
+endif()
 
 # Makes the static library ferrule_NAME of all sources under src/NAME. It links the given folders and libraries.
 function(ferrule_folder name)

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # What several test programs share.
 file(GLOB helper_sources CONFIGURE_DEPENDS helpers/*.cpp)
 add_library(ferrule_test_helpers STATIC ${helper_sources})
@@ -34,3 +32,4 @@ target_compile_definitions(test_cuda PRIVATE FERRULE_HOST_COMPILER="${CMAKE_CXX_
                                              FERRULE_EMULATION_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/cuda/emulation")
 ferrule_tests(gpu cuda cpu passes test_helpers)
 set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+ferrule_tests(measure measure test_helpers)

@@ -1,0 +1,165 @@
+"""Building, loading and running engines."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ferrule import _core
+from ferrule._core import Error
+
+Path = str | os.PathLike[str]
+Shapes = Mapping[str, Sequence[int]]
+
+
+def _dtype_named(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError as error:
+        raise Error("NumPy has no bfloat16: install ml_dtypes to use such inputs and outputs") from error
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def _decode(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def _native_input(name: str, value: ArrayLike) -> tuple[bytes, str, tuple[int, ...], NDArray[np.uint8]]:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise Error(f"input {name!r} is no array in host memory: {error}") from error
+    if array.dtype.hasobject or array.dtype.kind in "SU":
+        raise Error(f"input {name!r} holds {array.dtype.name} elements, not numbers")
+    dense = np.ascontiguousarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="))
+    data = dense.reshape(-1).view(np.uint8)
+    return str(name).encode(errors="surrogateescape"), array.dtype.name, array.shape, data
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input of an engine. A size is None where it may differ from run to run."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+
+
+class Engine:
+    """A compiled model, made by `build` or `load`. Several threads may run it at once."""
+
+    def __init__(self, native: _core.Engine) -> None:
+        self._native = native
+        self._output_names = tuple(map(_decode, native.output_names()))
+        self._idle_contexts: list[_core.Context] = []
+
+    @property
+    def device(self) -> str:
+        """Where it runs: "cpu" or "cuda:0"."""
+        return self._native.device()
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        """The inputs, in the model's order."""
+        return tuple(
+            Input(_decode(name), _dtype_named(dtype), tuple(None if size < 0 else size for size in shape))
+            for name, dtype, shape in self._native.inputs()
+        )
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """The outputs' names, in the model's order."""
+        return self._output_names
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+        """Takes every input by name, with exactly its type. Returns new arrays, in the model's order."""
+        if not isinstance(inputs, Mapping):
+            raise Error(f"run takes a dict of input name to array, not {type(inputs).__name__}")
+        native_inputs = [_native_input(name, value) for name, value in inputs.items()]
+        try:
+            context = self._idle_contexts.pop()
+        except IndexError:
+            context = _core.Context(self._native)
+        try:
+            outputs = context.run(native_inputs)
+        finally:
+            self._idle_contexts.append(context)
+        return {
+            name: data.view(_dtype_named(dtype)).reshape(shape)
+            for name, (dtype, shape, data) in zip(self._output_names, outputs, strict=True)
+        }
+
+    def save(self, path: Path) -> None:
+        """Writes an engine file. `path` holds its old content or the whole engine, whatever happens."""
+        self._native.save(os.fsencode(path))
+
+
+def _sizes(option: str, shapes: Shapes | None) -> dict[str, list[int]]:
+    try:
+        return {name: [operator.index(size) for size in shape] for name, shape in dict(shapes or {}).items()}
+    except (TypeError, ValueError) as error:
+        raise Error(f"{option} must be like {{'input': (1, 3, 224, 224)}}, not {shapes!r}") from error
+
+
+def _device_options(device: str, threads: int, cache_dir: Path | None) -> _core.DeviceOptions:
+    return _core.DeviceOptions(device, threads, None if cache_dir is None else os.fspath(cache_dir))
+
+
+def build(
+    model: Path | bytes,
+    *,
+    device: str = "auto",
+    precision: str | None = None,
+    shapes: Shapes | None = None,
+    min_shapes: Shapes | None = None,
+    opt_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+    keep_fp32: Iterable[str] = (),
+    effort: int = 3,
+    target: str | None = None,
+    threads: int = 0,
+    cache_dir: Path | None = None,
+) -> Engine:
+    """Compiles an ONNX model, given as a path or as serialised bytes.
+
+    Args:
+        device: "auto", "cpu", "cuda", "cuda:N" or "cuda:UUID". Only "auto" falls back to the CPU.
+        precision: "fp32", "tf32", "fp16" or "bf16". None keeps the model's types, with TF32 on a GPU.
+        shapes: Fixes the shapes of inputs, by name.
+        min_shapes, opt_shapes, max_shapes: The range of an input's shapes, and the one to tune for.
+        keep_fp32: Globs over the names of ONNX nodes that stay in float32.
+        effort: 0 times nothing and needs no GPU; 1 to 5 time ever more kernels.
+        target: "sm_90" or "cpu", to build for another machine than this.
+        threads: Threads of each run on the CPU; 0 takes every core.
+        cache_dir: Where kernels and timings are kept. None takes the user's cache, and "" keeps nothing.
+    """
+    options = _core.BuildOptions()
+    options.target = target or ""
+    options.precision = precision or ""
+    options.shapes = _sizes("shapes", shapes)
+    options.min_shapes = _sizes("min_shapes", min_shapes)
+    options.opt_shapes = _sizes("opt_shapes", opt_shapes)
+    options.max_shapes = _sizes("max_shapes", max_shapes)
+    options.keep_fp32 = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
+    options.effort = effort
+    where = _device_options(device, threads, cache_dir)
+    if isinstance(model, bytes):
+        return Engine(_core.Engine.build_from_bytes(model, options, where))
+    if not isinstance(model, str | os.PathLike):
+        raise Error(f"build takes a path or model.SerializeToString(), not {type(model).__name__}")
+    return Engine(_core.Engine.build(os.fsencode(model), options, where))
+
+
+def load(path: Path, *, device: str = "auto", threads: int = 0, cache_dir: Path | None = None) -> Engine:
+    """Opens an engine file. It holds GPU code, so load only files that you trust.
+
+    Where that code does not fit the device, the engine is built again from the model inside it, with a
+    notice. The options are those of `build`.
+    """
+    return Engine(_core.Engine.load(os.fsencode(path), _device_options(device, threads, cache_dir)))

@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/json.h"
+#include "cli/subject.h"
+#include "schedule/bind.h"
+#include "support/text.h"
+
+namespace ferrule::cli {
+namespace {
+
+using TableRows = std::vector<std::vector<std::string>>;
+
+void print_overview(const compiler::Description& description) {
+  const std::vector<std::string> names = names_of(description.symbols);
+  TableRows rows = {{"Model", description.model_name},
+                    {"Target", description.target},
+                    {"Precision", description.precision}};
+  const auto add_tensors = [&](const std::string& label, const std::vector<TensorInfo>& tensors) {
+    for (const TensorInfo& tensor : tensors) {
+      rows.push_back({label, fmt::format("{} {} {}", in_quotes(tensor.name), name_of(tensor.dtype),
+                                         to_string(tensor.shape, names))});
+    }
+  };
+  add_tensors("Input", description.inputs);
+  add_tensors("Output", description.outputs);
+  for (const SymbolInfo& symbol : description.symbols) {
+    const std::string most =
+        symbol.bounds.max >= kLargestSize ? "any size" : std::to_string(symbol.bounds.max);
+    rows.push_back({"Symbol", fmt::format("{} from {} to {}; the figures below are for {}",
+                                          in_quotes(symbol.name), symbol.bounds.min, most, symbol.typical)});
+  }
+  rows.push_back({"Weights", format_bytes(description.weight_bytes)});
+  rows.push_back(
+      {"Arena", fmt::format("{}, for at most {} alive together", format_bytes(description.arena_bytes),
+                            format_bytes(description.peak_live_bytes))});
+  const auto on_tensor_cores =
+      std::count_if(description.steps.begin(), description.steps.end(),
+                    [](const auto& step) { return step.variants[step.typical_variant].tensor_cores; });
+  rows.push_back(
+      {"Steps", fmt::format("{}, of which {} use tensor cores", description.steps.size(), on_tensor_cores)});
+  print_table("<<", rows);
+}
+
+void print_steps(const compiler::Description& description) {
+  TableRows rows = {{"Step", "Kind", "MFLOP", "Bytes", "Tensor cores", "Tactic", "ONNX nodes"}};
+  for (size_t i = 0; i < description.steps.size(); ++i) {
+    const compiler::StepDescription& step = description.steps[i];
+    const compiler::VariantDescription& typical = step.variants[step.typical_variant];
+    std::string nodes;
+    for (const std::string& node : step.onnx_nodes) nodes += (nodes.empty() ? "" : ", ") + node;
+    rows.push_back({std::to_string(i), step.kind,
+                    fmt::format("{:.1f}", static_cast<double>(step.flops) / 1e6), format_bytes(step.bytes),
+                    typical.tensor_cores ? "yes" : "no", typical.tactic, nodes});
+    for (const compiler::VariantDescription& variant : step.variants) {
+      if (step.variants.size() > 1) {
+        rows.push_back({"", "", "", "", variant.tensor_cores ? "yes" : "no", "  " + variant.tactic,
+                        variant.when == "true" ? "  otherwise" : "  when " + variant.when});
+      }
+      if (!variant.fallback_reason.empty())
+        rows.push_back({"", "", "", "", "", "", "  falls back: " + variant.fallback_reason});
+    }
+  }
+  print_table("><>><<<", rows);
+}
+
+}  // namespace
+
+void inspect_command(const Arguments& arguments) {
+  check_result_path(arguments, arguments.json);
+  Subject subject(arguments);
+  const compiler::Description description = compiler::describe(
+      *subject.engine(), arguments.inputs.empty() ? std::vector<Tensor>() : subject.given_or_random_inputs());
+  if (arguments.json != "-") {
+    print_overview(description);
+    print_line();
+    print_steps(description);
+  }
+  if (!arguments.json.empty()) write_json(arguments.json, description);
+}
+
+}  // namespace ferrule::cli

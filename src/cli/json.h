@@ -1,0 +1,38 @@
+// Every JSON form of the command line. The keys are public: docs/cli.md lists them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/describe.h"
+#include "measure/accuracy.h"
+#include "measure/compare.h"
+#include "measure/statistics.h"
+
+namespace ferrule::cli {
+
+struct BenchResult {
+  std::string device;
+  std::string precision;
+  /// With the shapes that were run.
+  std::vector<TensorInfo> inputs;
+  /// To build or load the engine and put it on the device.
+  double build_s = 0;
+  std::optional<measure::Accuracy> accuracy;
+  int64_t runs = 0;
+  measure::Summary compute_us;
+  /// Set if copies were timed.
+  std::optional<measure::Summary> latency_us;
+
+  double throughput_qps() const { return 1e6 / latency_us.value_or(compute_us).mean; }
+};
+
+/// A `path` of "-" is stdout.
+void write_json(const std::string& path, const BenchResult& result);
+void write_json(const std::string& path, const compiler::Description& description);
+
+/// Reads "rtol" and "atol" from the data.json of ONNX's test layout.
+measure::Tolerance::EachElement read_tolerance(const std::string& path);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,69 @@
+#include <csignal>
+#include <filesystem>
+#include <map>
+#include <new>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "driver/library.h"
+#include "onnx/import.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+
+/// NVIDIA's wheels keep NVRTC off the loader's path, so it is sought beside the headers that this program was
+/// built with, and in the Python environment that it is installed in.
+void add_nvrtc_folders() {
+#ifdef FERRULE_CUDA_LIBRARIES
+  driver::add_library_folder(FERRULE_CUDA_LIBRARIES);
+#endif
+  std::error_code error;
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
+  for (std::filesystem::directory_iterator entry(program.parent_path() / "../lib", error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with("python3")) continue;
+    driver::add_library_folder((entry->path() / "site-packages/nvidia/cu13/lib").string());
+  }
+}
+
+void run_command_line(int count, const char* const* words) {
+  static const std::map<std::string, void (*)(const Arguments&)> commands = {
+      {"devices", devices_command}, {"build", build_command}, {"bench", bench_command},
+      {"run", run_command},         {"check", check_command}, {"inspect", inspect_command},
+  };
+  if (const std::optional<Arguments> arguments = parse_arguments(count, words)) {
+    add_nvrtc_folders();
+    commands.at(arguments->command)(*arguments);
+  }
+  finish_output();
+}
+
+int report_failures_of(int count, const char* const* words) {
+  try {
+    run_command_line(count, words);
+    return 0;
+  } catch (const UsageError& error) {
+    print_message("error", fmt::format("{} (see --help)", error.what()));
+    return kExitUsage;
+  } catch (const onnx::NeedsInputValues& error) {
+    print_message("error", fmt::format("{}; give those values with --input", error.what()));
+  } catch (const Error& error) {
+    print_message("error", error.what());
+  } catch (const std::bad_alloc&) {
+    print_message("error", "out of host memory");
+  } catch (const std::exception& error) {
+    print_message("error", fmt::format("internal error, please report it: {}", error.what()));
+  }
+  return kExitFailure;
+}
+
+}  // namespace
+}  // namespace ferrule::cli
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then fails the write, with a message.
+  return ferrule::cli::report_failures_of(argc, argv);
+}

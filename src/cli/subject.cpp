@@ -1,0 +1,81 @@
+#include "cli/subject.h"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "cli/console.h"
+#include "compiler/options.h"
+#include "io/inputs.h"
+#include "measure/random_inputs.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace ferrule::cli {
+namespace {
+
+/// A stage may be named after a node, and a node's name must never choose a path.
+std::string plain_file_name(std::string name) {
+  const auto is_unsafe = [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; };
+  std::replace_if(name.begin(), name.end(), is_unsafe, '_');
+  constexpr size_t kLongestName = 200;
+  return (name.empty() || name[0] == '.' ? "_" : "") + name.substr(0, kLongestName);
+}
+
+Reporter reporter_for(const Arguments& arguments) {
+  Reporter reporter;
+  reporter.notice = [](const std::string& text) { print_message("note", text); };
+  reporter.progress = show_progress;
+  if (arguments.verbose) reporter.detail = [](const std::string& text) { print_message("detail", text); };
+  if (!arguments.dump_folder.empty()) {
+    reporter.dump = [folder = arguments.dump_folder](const std::string& name, const std::string& text) {
+      make_folders(folder);
+      write_file(folder + "/" + plain_file_name(name), {text});
+    };
+  }
+  return reporter;
+}
+
+}  // namespace
+
+Subject::Subject(Arguments arguments)
+    : arguments_(std::move(arguments)), reporter_(reporter_for(arguments_)) {
+  const std::string& path = arguments_.path;
+  if (arguments_.command == "build" || !compiler::is_engine_file(path)) {
+    source_ = compiler::read_model(path);
+    signature_ = onnx::read_signature(*source_, compiler::import_options(arguments_.build));
+    return;
+  }
+  runtime::EngineFile file = runtime::decode_engine_file(read_file(path), path);
+  if (!arguments_.model_flags.empty()) {
+    throw UsageError(fmt::format("{} applies to a model, but {} is an engine that is already built",
+                                 arguments_.model_flags[0], in_quotes(path)));
+  }
+  engine_ = compiler::Engine::load(std::move(file), arguments_.where, reporter_);
+  signature_ = engine_->signature();
+}
+
+std::vector<Tensor> Subject::given_inputs() const {
+  return io::read_inputs(signature_, arguments_.inputs, arguments_.build.shapes, reporter_);
+}
+
+std::vector<Tensor> Subject::given_or_random_inputs() const {
+  return measure::complete_inputs(signature_, given_inputs(), arguments_.build.shapes);
+}
+
+const std::shared_ptr<const compiler::Engine>& Subject::engine() {
+  if (!engine_)
+    engine_ = compiler::Engine::build(source_.value(), arguments_.build, arguments_.where, reporter_);
+  return engine_;
+}
+
+void check_result_path(const Arguments& arguments, const std::string& path) {
+  if (path.empty() || path == "-") return;
+  std::error_code ignored;
+  if (std::filesystem::equivalent(arguments.path, path, ignored)) {
+    fail("cannot write {}: it is the file that is being read", in_quotes(path));
+  }
+  check_writable(path);
+}
+
+}  // namespace ferrule::cli

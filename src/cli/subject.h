@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cli/arguments.h"
+#include "compiler/engine.h"
+
+namespace ferrule::cli {
+
+/// The model or engine that a command names. Making one only reads the file, so that a command can refuse
+/// wrong inputs before it spends time on a build.
+class Subject {
+ public:
+  explicit Subject(Arguments arguments);
+
+  bool is_model() const { return source_.has_value(); }
+  const onnx::Signature& signature() const { return signature_; }
+
+  /// From --input, in the model's order. Those not given are undefined.
+  std::vector<Tensor> given_inputs() const;
+  /// The same, with those not given filled at random.
+  std::vector<Tensor> given_or_random_inputs() const;
+
+  /// Builds a model the first time.
+  const std::shared_ptr<const compiler::Engine>& engine();
+
+ private:
+  Arguments arguments_;
+  Reporter reporter_;
+  std::optional<onnx::Source> source_;
+  onnx::Signature signature_;
+  std::shared_ptr<const compiler::Engine> engine_;
+};
+
+/// Fails now if a result could not be written to `path`, or would replace the model or engine. An empty path
+/// and "-" pass.
+void check_result_path(const Arguments& arguments, const std::string& path);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,48 @@
+// What `inspect` tells about an engine, as plain data.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/engine.h"
+
+namespace ferrule::compiler {
+
+struct VariantDescription {
+  /// The condition on the symbols, as text.
+  std::string when;
+  std::string tactic;
+  bool tensor_cores = false;
+  std::string fallback_reason;
+};
+
+/// Figures are for the symbols' typical values.
+struct StepDescription {
+  std::string name;
+  std::string kind;
+  std::vector<std::string> onnx_nodes;
+  int64_t flops = 0;
+  int64_t bytes = 0;
+  std::vector<VariantDescription> variants;
+  /// The variant that the typical values take.
+  size_t typical_variant = 0;
+};
+
+struct Description {
+  std::string model_name;
+  std::string target;
+  std::string precision;
+  std::vector<SymbolInfo> symbols;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<StepDescription> steps;
+  /// Of the segment that needs the most.
+  int64_t arena_bytes = 0;
+  int64_t peak_live_bytes = 0;
+  int64_t weight_bytes = 0;
+};
+
+/// Describes the engine's plan if it has one, whatever its device. `inputs` are as for `executable_for`.
+Description describe(const Engine& engine, std::span<const Tensor> inputs = {});
+
+}  // namespace ferrule::compiler
