@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Installs what is missing for a purpose: system packages with apt, and Python packages into .venv.
+#
+#     tools/setup.sh build|test|slow|lint
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+purpose=${1:?give a purpose: build, test, slow or lint}
+packages=(cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libprotozero-dev libxxhash-dev
+  ninja-build nlohmann-json3-dev python3-dev python3-venv zlib1g-dev)
+requirements=(build)
+[[ -e ${CUDA_HOME:-/usr/local/cuda}/include/nvrtc.h ]] || requirements+=(cuda)
+case $purpose in
+  build) ;;
+  test) requirements+=(test) ;;
+  slow) requirements+=(test slow) ;;
+  lint) requirements+=(test lint) packages+=(clang-format-14 clang-tidy-14 git) ;;
+  *) echo "the purpose '$purpose' is not known" >&2 && exit 2 ;;
+esac
+
+install_system_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt here, so make sure that the like of these are installed: ${packages[*]}" >&2
+    return
+  fi
+  local missing=() as_root=()
+  for package in "${packages[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+install_python_packages() {
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  for name in "${requirements[@]}"; do
+    # A copy of each list that was installed spares asking pip again.
+    cmp -s "tools/requirements/$name.txt" ".venv/installed-$name.txt" && continue
+    echo "Installing tools/requirements/$name.txt into .venv"
+    .venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r "tools/requirements/$name.txt"
+    cp "tools/requirements/$name.txt" ".venv/installed-$name.txt"
+  done
+}
+
+install_system_packages
+install_python_packages
