@@ -155,9 +155,8 @@ def measure(arguments: argparse.Namespace, installed: list[str], folder: Path) -
             ferrule = ours[name, batch].time(*limits)
             by_peer = {peer: case.time(*limits) for peer, case in theirs[name, batch].items()}
             for side, result in ({"Ferrule": ferrule} | by_peer).items():
-                log(
-                    f"{name} at batch {batch}, {side}: {result.get('failure') or format(result['us'], '.1f') + ' us'}"
-                )
+                outcome = result.get("failure") or f"{result['us']:.1f} us"
+                log(f"{name} at batch {batch}, {side}: {outcome}")
             title = models.MODELS[name].title
             cases.append(
                 {"model": name, "title": title, "batch": batch, "ferrule": ferrule, "peers": by_peer}

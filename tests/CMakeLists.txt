@@ -33,3 +33,5 @@ target_compile_definitions(test_cuda PRIVATE FERRULE_HOST_COMPILER="${CMAKE_CXX_
 ferrule_tests(gpu cuda cpu passes test_helpers)
 set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
 ferrule_tests(measure measure test_helpers)
+ferrule_tests(api api)
+target_compile_definitions(test_api PRIVATE FERRULE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

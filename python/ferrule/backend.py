@@ -33,13 +33,13 @@ class PreparedModel(BackendRep):
                 raise ferrule.Error(f"the model takes the inputs {names}, but got {len(values)} arrays")
             inputs = dict(zip(names, values, strict=True))
         outputs = self.engine.run(inputs)
-        output_names = self.engine.output_names
-        results: tuple[Any, ...] = namedtupledict("Outputs", output_names)(*map(outputs.get, output_names))
-        return results
+        results: Any = namedtupledict("Outputs", self.engine.output_names)
+        return results(*(outputs[name] for name in self.engine.output_names))
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
-    options = {"precision": "fp32"} | {key: kwargs[key] for key in kwargs if key not in _RUNNER_SETTINGS}
+    options = {key: value for key, value in kwargs.items() if key not in _RUNNER_SETTINGS}
+    options.setdefault("precision", "fp32")
     return PreparedModel(ferrule.build(model.SerializeToString(), device=device.lower(), **options))
 
 

@@ -45,7 +45,7 @@ void print_line(std::string_view text) { write_lines(stdout, text); }
 
 void print_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows) {
   // One long name must not push every row across the screen.
-  constexpr size_t kWidestColumn = 48;
+  constexpr size_t kWidestColumn = 72;
   std::vector<size_t> widths(alignment.size(), 0);
   for (const std::vector<std::string>& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {

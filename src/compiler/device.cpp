@@ -43,7 +43,9 @@ Device choose_device(const std::string& request) {
     gpus = driver::list_devices();
   } catch (const Error& error) {
     if (request != "auto") throw;
-    return {std::nullopt, error.what()};
+    // The message goes on to a remedy after a semicolon, but nobody has asked for a GPU.
+    const std::string message = error.what();
+    return {std::nullopt, message.substr(0, message.rfind(';'))};
   }
   if (!request.starts_with(kCudaPrefix)) return {gpus.front(), {}};
 

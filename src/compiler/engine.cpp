@@ -133,7 +133,7 @@ Model Engine::import_for(std::span<const Tensor> inputs) const {
 
 void Engine::announce_device() const {
   if (std::exchange(announced_, true)) return;
-  const std::string why = device_.why_no_gpu.empty() ? "" : " (" + device_.why_no_gpu + ")";
+  const std::string why = device_.why_no_gpu.empty() ? "" : ", since " + device_.why_no_gpu;
   if (options_.target != device_.target()) {
     reporter_.notice(fmt::format("the engine is for {}, so it is built again from its model for {}{}",
                                  options_.target, device_.gpu ? device_.description() : "the CPU", why));

@@ -1,6 +1,7 @@
 #include "measure/accuracy.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "measure/compare.h"
 #include "measure/rows.h"
@@ -28,6 +29,18 @@ Tensor joined_rows(const Tensor& first, const Tensor& second) {
           Bytes::own(std::string(first.bytes().view()).append(second.bytes().view()))};
 }
 
+/// Among those after row 0, which is compared in any case.
+std::optional<int64_t> first_row_not_finite(std::span<const Tensor> outputs) {
+  for (const Tensor& output : outputs) {
+    if (!is_float(output.dtype()) || output.size() == 0) continue;
+    const int64_t row_size = output.size() / output.dims()[0];
+    for (int64_t i = row_size; i < output.size(); ++i) {
+      if (!std::isfinite(output.as_double(i))) return i / row_size;
+    }
+  }
+  return std::nullopt;
+}
+
 Accuracy::Verdict verdict_on(const Difference& difference, double failure_limit, bool reduced_precision) {
   using Verdict = Accuracy::Verdict;
   switch (difference.fault) {
@@ -50,15 +63,18 @@ Accuracy check_accuracy(const compiler::Engine& engine, std::span<const Tensor> 
   std::vector<Tensor> got(outputs.begin(), outputs.end());
   std::vector<Tensor> want;
   if (const int64_t rows = output_rows(model).value_or(0); rows >= kFewestRowsToCut) {
-    const Rows first{0, 1};
-    const Rows last{rows - 1, rows};
-    const std::vector<Tensor> first_rows = run_unfused(keep_rows(model, first), inputs, threads);
-    const std::vector<Tensor> last_rows = run_unfused(keep_rows(model, last), inputs, threads);
-    for (size_t i = 0; i < got.size(); ++i) {
-      want.push_back(joined_rows(first_rows[i], last_rows[i]));
-      if (got[i].rank() == 0 || got[i].dims()[0] != rows)
+    for (const Tensor& output : outputs) {
+      if (output.rank() == 0 || output.dims()[0] != rows)
         internal_error("an output has other rows than its model");
-      got[i] = joined_rows(rows_of(got[i], first), rows_of(got[i], last));
+    }
+    const Rows first{0, 1};
+    const int64_t other_row = first_row_not_finite(outputs).value_or(rows - 1);
+    const Rows second{other_row, other_row + 1};
+    const std::vector<Tensor> first_rows = run_unfused(keep_rows(model, first), inputs, threads);
+    const std::vector<Tensor> second_rows = run_unfused(keep_rows(model, second), inputs, threads);
+    for (size_t i = 0; i < got.size(); ++i) {
+      want.push_back(joined_rows(first_rows[i], second_rows[i]));
+      got[i] = joined_rows(rows_of(got[i], first), rows_of(got[i], second));
     }
     accuracy.compared = fmt::format("2 of {} rows", rows);
   } else {

@@ -21,9 +21,10 @@ struct Accuracy {
   std::string problem;
 };
 
-/// Compares the first and the last row of `outputs`, which the engine made of `inputs`, with the unfused
-/// float32 result on the CPU. Drift is a warning; ten times as much, or NaN or infinity that the reference
-/// lacks, is a failure. A given `tolerance` is the one limit instead: past it is a failure.
+/// Compares two rows of `outputs`, which the engine made of `inputs`, with the unfused float32 result on the
+/// CPU: the first, and one that is not finite or else the last. Drift is a warning; ten times as much, or NaN
+/// or infinity that the reference lacks, is a failure. A given `tolerance` is the one limit instead: past it
+/// is a failure.
 Accuracy check_accuracy(const compiler::Engine& engine, std::span<const Tensor> inputs,
                         std::span<const Tensor> outputs, std::optional<double> tolerance = {});
 

@@ -172,6 +172,13 @@ Checker::NodeNames Checker::without_needless(NodeNames nodes) const {
   return nodes;
 }
 
+Checker::NodeNames Checker::with_node(NodeNames cure, const std::string& node) const {
+  if (std::find(cure.begin(), cure.end(), node) != cure.end()) return cure;
+  NodeNames more = cure;
+  more.insert(more.begin(), node);
+  return first_failure(keeping(more)) ? cure : more;
+}
+
 Diagnosis Checker::diagnose() {
   Diagnosis diagnosis;
   const size_t sample = first_failure(engine_).value_or(0);
@@ -182,13 +189,10 @@ Diagnosis Checker::diagnose() {
   }
   if (sick.wrong_values.empty()) return diagnosis;
 
-  Trace cured;
   // If strict float32 fails too, no choice of nodes can help.
-  if (const auto cure = diagnosis.passes_in_fp32 ? find_cure(sample) : std::nullopt) {
-    diagnosis.keep_fp32 = globs_for(*cure);
-    cured = trace(keeping(*cure), sample);
-  }
-  diagnosis.first = first_that_matters(sick, cured);
+  std::optional<NodeNames> cure = diagnosis.passes_in_fp32 ? find_cure(sample) : std::nullopt;
+  diagnosis.first = first_that_matters(sick, cure ? trace(keeping(*cure), sample) : Trace{});
+  if (cure) diagnosis.keep_fp32 = globs_for(with_node(*std::move(cure), diagnosis.first->origin.name));
   diagnosis.step = sick.steps[diagnosis.first->step];
   return diagnosis;
 }

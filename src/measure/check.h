@@ -52,6 +52,8 @@ class Checker {
   EnginePointer keeping(const NodeNames& nodes) const;
   std::optional<NodeNames> find_cure(size_t sample);
   NodeNames without_needless(NodeNames nodes) const;
+  /// Keeping a node's readers in float32 may be enough, but advice without the node itself would puzzle.
+  NodeNames with_node(NodeNames cure, const std::string& node) const;
 
   EnginePointer engine_;
   std::vector<Sample> samples_;

@@ -17,9 +17,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// Reading and evaluating recurse, so both are bounded, far above what a real plan needs.
+/// Reading recurses, so it is bounded, far above what a real plan needs.
 constexpr int kDeepestManifest = 400;
-constexpr int kDeepestPlanExpression = 2000;
 
 class ManifestWriter {
  public:
@@ -120,7 +119,6 @@ class ManifestReader {
   void read_expressions(const Json& table, size_t symbol_count) {
     for (const Json& row : list_in(table)) {
       expressions_.push_back(expression_of(list_in(row), symbol_count));
-      if (expressions_.back().depth() > kDeepestPlanExpression) fail("an expression is nested too deeply");
     }
   }
 

@@ -146,6 +146,14 @@ def test_bench_refuses_to_time_a_wrong_engine(cli, device):
     assert "drift" in only_error(cli("bench", "m.onnx", *words[2:], "--tolerance", 1e-6, status=1))
 
 
+def test_bench_finds_an_overflow_in_any_row(cli, device):
+    x = normal(9, 8, 6, 6)
+    x[4] *= 1e6
+    np.save("x.npy", x)
+    words = ("bench", "m.onnx", "--input", "x.npy", "--device", device, "--precision", "fp16")
+    assert "result is wrong" in only_error(cli(*words, status=1))
+
+
 def test_inspect_describes_a_plan_without_its_gpu(cli):
     ranges = ("--min-shape", "x:1x8x6x6", "--opt-shape", "x:4x8x6x6", "--max-shape", "x:64x8x6x6")
     cli("build", "m.onnx", "-o", "m.engine", *FOR_HOPPER, *ranges, "--dump", "stages", env=NO_GPU)

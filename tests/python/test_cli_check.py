@@ -42,7 +42,7 @@ def test_names_an_overflow(check):
     assert "Passed" in check("--precision", "fp32")
     node, how, cure = diagnose_and_cure(check)
     assert node.startswith("'c_node' (MatMul)") and how.startswith("overflow")
-    assert set(cure) <= {"c_node", "d_node"}
+    assert cure == ["c_node", "d_node"]
 
 
 def test_ignores_an_overflow_that_the_fused_engine_never_stores(check):
