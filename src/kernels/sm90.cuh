@@ -18,6 +18,12 @@ inline bool elect_one() {
   return elected != 0;
 }
 
+/// Keeps the compiler from putting off these values until after a wait, where they would add to the latency.
+template <class... Integers>
+void compute_now(Integers&... values) {
+  ([](auto& value) { asm volatile("" : "+r"(value)); }(values), ...);
+}
+
 /// Orders this thread's ordinary writes to shared memory before reads by the copy engine or tensor cores.
 inline void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

@@ -82,6 +82,7 @@ class MatrixKernel {
            const Epilogue& epilogue) {
     // The shuffle tells the compiler that the whole warp agrees.
     const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+    __builtin_assume(warp >= 0 && warp <= kWarps);
     const int lane = threadIdx.x % 32;
     Output output(shared_, empty_[problem_.stages], warp, problem_.rows, problem_.columns, result, addend,
                   epilogue);
@@ -136,6 +137,7 @@ class MatrixKernel {
     };
     // Weights do not depend on the kernel before, so the ring's first lap of them loads while it still runs.
     int preloaded = min(steps_, problem_.stages);
+#pragma unroll 1
     for (int step = 0; step < preloaded; ++step) load_weights(step, step, corner_of(blockIdx.x).column);
 
     const bool is_matrix = window.filter_width == 0;
@@ -145,13 +147,15 @@ class MatrixKernel {
     for (int tile = blockIdx.x; tile < tiles_; tile += gridDim.x, preloaded = 0) {
       const Corner corner = corner_of(tile);
       const u32 line = static_cast<u32>(corner.row) / window.output_width;
-      const u32 image = line / window.output_height;
-      const int x = (corner.row - line * window.output_width) * window.stride_x - window.pad_x;
-      const int y = (line - image * window.output_height) * window.stride_y - window.pad_y;
+      u32 image = line / window.output_height;
+      int x = (corner.row - line * window.output_width) * window.stride_x - window.pad_x;
+      int y = (line - image * window.output_height) * window.stride_y - window.pad_y;
       int slice = first_step_ - first_tap * window.steps_per_tap;
       int tap_x = first_tap - first_tap_y * window.filter_width;
       int tap_y = first_tap_y;
+      compute_now(x, y, image, slice, tap_x, tap_y);
       if (preloaded > 0) await_previous_kernel();
+#pragma unroll 1
       for (int step = 0; step < steps_; ++step, ring.advance()) {
         if (step >= preloaded) {
           empty_[ring.stage].wait(ring.parity ^ 1);
@@ -175,6 +179,7 @@ class MatrixKernel {
 
   void multiply(float (&sums)[Tile::kBlocks][kColumns / 2], Ring& ring, int warp, int lane) const {
     int previous = 0;
+#pragma unroll 1
     for (int step = 0; step < steps_; ++step, previous = ring.stage, ring.advance()) {
       const u32 stage = ring_ + ring.stage * kStageBytes;
       const u64 input = describe_tile(stage + warp / 4 * Tile::kBlocks * 8192);
@@ -204,11 +209,12 @@ class MatrixKernel {
     PerColumn* operands = column_operands_ + warp * kColumns / 8;
     Ring ring{problem_.stages};
     for (int tile = blockIdx.x; tile < tiles_; tile += gridDim.x) {
-      const Corner corner = corner_of(tile);
+      Corner corner = corner_of(tile);
       // Each lane fetches the constants of eight columns now, and shares them after the main loop.
       PerColumn fetched = {};
       if (lane < kColumns / 8 && corner.column + lane * 8 < problem_.columns)
         fetched = epilogue.load_columns(corner.column / 8 + lane);
+      compute_now(corner.row, corner.column);
       const bool is_first = tile == blockIdx.x;
       if (is_first) {
         if constexpr (Tile::kSplits > 1) cluster_wait();
