@@ -49,7 +49,8 @@ int report_failures_of(int count, const char* const* words) {
     print_message("error", fmt::format("{} (see --help)", error.what()));
     return kExitUsage;
   } catch (const onnx::NeedsInputValues& error) {
-    print_message("error", fmt::format("{}; give those values with --input", error.what()));
+    print_message("error", fmt::format("{}{}", error.what(),
+                                       error.inputs.empty() ? "" : "; give those values with --input"));
   } catch (const Error& error) {
     print_message("error", error.what());
   } catch (const std::bad_alloc&) {

@@ -71,10 +71,11 @@ std::shared_ptr<const Engine> Engine::build(onnx::Source source, BuildOptions op
       engine->plan_ = engine->make_plan(engine->options_, {});
     }
   } catch (const onnx::NeedsInputValues& need) {
-    engine->reporter_.notice(fmt::format(
-        "the values of {} decide a rank or an axis, so the model is compiled when it runs, once for each set "
-        "of values",
-        quoted_list(need.inputs)));
+    const bool by_value = !need.inputs.empty();
+    engine->reporter_.notice(
+        fmt::format("the {0} of {1} decide a rank or an axis, so the model is compiled when it runs, once "
+                    "for each set of {0}",
+                    by_value ? "values" : "sizes", quoted_list(by_value ? need.inputs : need.sized_inputs)));
   }
   return engine;
 }
@@ -150,9 +151,10 @@ bool Engine::plan_fits_device() const {
 }
 
 Digest Engine::deciding_values(std::span<const Tensor> inputs) const {
-  if (deciding_inputs_.empty()) return {};
+  if (deciding_inputs_.empty() && deciding_shapes_.empty()) return {};
   std::string values;
   for (size_t i = 0; i < std::min(inputs.size(), signature_.inputs.size()); ++i) {
+    if (deciding_shapes_.contains(signature_.inputs[i].name)) values += to_string(inputs[i].dims()) + ";";
     if (!deciding_inputs_.contains(signature_.inputs[i].name)) continue;
     values += fmt::format("{} {} {} {};", i, name_of(inputs[i].dtype()), to_string(inputs[i].dims()),
                           digest(inputs[i].data(), inputs[i].byte_size()).hex());
@@ -166,6 +168,7 @@ Model Engine::import_with_values(onnx::ImportOptions options, std::span<const Te
   while (true) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const std::string& name = signature_.inputs[i].name;
+      if (deciding_shapes_.contains(name)) options.shapes[name] = inputs[i].dims();
       if (!deciding_inputs_.contains(name)) continue;
       // A copy, since the caller may change its array while the compiled model lives on.
       options.known_inputs[name] =
@@ -174,9 +177,10 @@ Model Engine::import_with_values(onnx::ImportOptions options, std::span<const Te
     try {
       return onnx::import_model(source_, options, reporter);
     } catch (const onnx::NeedsInputValues& need) {
-      const size_t before = deciding_inputs_.size();
+      const size_t before = deciding_inputs_.size() + deciding_shapes_.size();
       deciding_inputs_.insert(need.inputs.begin(), need.inputs.end());
-      if (inputs.empty() || deciding_inputs_.size() == before) throw;
+      deciding_shapes_.insert(need.sized_inputs.begin(), need.sized_inputs.end());
+      if (inputs.empty() || deciding_inputs_.size() + deciding_shapes_.size() == before) throw;
     }
   }
 }
@@ -218,7 +222,7 @@ std::shared_ptr<const Executable> Engine::compile(std::span<const Tensor> inputs
   if (!device_.gpu) return prepare_for_cpu(lower_model(options_in_use(), inputs));
   std::shared_ptr<const runtime::Plan> plan =
       plan_fits_device() ? plan_ : make_plan(options_in_use(), inputs);
-  if (deciding_inputs_.empty()) plan_ = plan;
+  if (deciding_inputs_.empty() && deciding_shapes_.empty()) plan_ = plan;
   return load_on_gpu(std::move(plan), device_.gpu->ordinal);
 }
 

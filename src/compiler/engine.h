@@ -84,6 +84,8 @@ class Engine {
   mutable bool announced_ = false;
   /// The inputs whose values have been found to decide a rank or an axis.
   mutable std::set<std::string> deciding_inputs_;
+  /// Inputs whose shapes decide, but not their values.
+  mutable std::set<std::string> deciding_shapes_;
   /// The most recently used first. An ordinary model has one.
   mutable std::list<Specialization> specializations_;
 };

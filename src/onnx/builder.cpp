@@ -31,11 +31,12 @@ bool is_empty(const Shape& shape) {
   return std::any_of(shape.begin(), shape.end(), [](const Expr& dim) { return dim.is(0); });
 }
 
-Builder::Builder(std::vector<SymbolInfo> symbols, bool fold_all)
+Builder::Builder(std::vector<SymbolInfo> symbols, bool fold_all, int reversed_assumption)
     : scopes_(1),
       symbols_(std::move(symbols)),
       symbol_sources_(symbols_.size()),
-      input_symbols_(static_cast<int>(symbols_.size())),
+      input_of_symbol_(symbols_.size()),
+      reversed_assumption_(reversed_assumption),
       fold_all_(fold_all) {}
 
 Operand Builder::new_operand(DType dtype, const Shape& shape) {
@@ -56,6 +57,9 @@ Operand Builder::input(const TensorInfo& info) {
   const Operand operand = new_value(info.dtype, info.shape);
   operand.data().is_model_input = true;
   name(operand, info.name);
+  for (const Expr& size : info.shape) {
+    if (size.op() == Op::Symbol) input_of_symbol_[size.id()] = info.name;
+  }
   scopes_.back().graph.inputs.push_back(materialize(operand));
   return operand;
 }

@@ -37,8 +37,15 @@ class Builder {
     Expr guard = boolean(true);
   };
 
-  /// `symbols` are those of the model's inputs. With `fold_all`, large constants are folded too.
-  Builder(std::vector<SymbolInfo> symbols, bool fold_all);
+  /// A condition on the shapes of `inputs` that `assume` settled.
+  struct Assumption {
+    std::string node;
+    std::vector<std::string> inputs;
+  };
+
+  /// `symbols` are those of the model's inputs. With `fold_all`, large constants are folded too. The
+  /// assumption with the number `reversed_assumption`, if there is one, goes the other way.
+  Builder(std::vector<SymbolInfo> symbols, bool fold_all, int reversed_assumption);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
@@ -71,9 +78,9 @@ class Builder {
   Shape broadcast(const Shape& a, const Shape& b);
   /// 0 where `from[axis]` is broadcast to its place in `to`, else 1. Requires that the two fit.
   Expr broadcast_step(const Shape& from, int axis, const Shape& to);
-  /// Settles a condition on the symbols that decides a rank. It is taken as it is at their typical values,
-  /// unless `choice` says otherwise, and the engine refuses sizes for which it differs.
-  bool assume(const Expr& condition, std::optional<bool> choice = {});
+  /// Settles a condition that decides a rank as `usual`, and requires it to be so.
+  bool assume(const Expr& condition, bool usual);
+  const std::vector<Assumption>& assumptions() const { return assumptions_; }
   int64_t typical_value(const Expr& size) const;
 
   /// The value of an operand that decides a rank or an axis. May throw NeedsInputValues.
@@ -145,7 +152,10 @@ class Builder {
   std::vector<SymbolInfo> symbols_;
   /// By symbol: the operands whose data decide it.
   std::vector<Operands> symbol_sources_;
-  int input_symbols_ = 0;
+  /// By symbol of the model's inputs: an input that has it as a size.
+  std::vector<std::string> input_of_symbol_;
+  std::vector<Assumption> assumptions_;
+  int reversed_assumption_ = -1;
   /// Requirements on the inputs' sizes alone. They come first, so that they split no run of steps.
   std::vector<Node> first_nodes_;
   /// For the broadcast of sizes that may each be 1: those sizes.

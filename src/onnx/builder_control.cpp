@@ -127,7 +127,8 @@ Operands Builder::loop(const Expr& trips, const Operands& carried, bool conditio
       loop.iteration = static_cast<int>(symbols_.size());
       const Expr iteration = new_symbol({0, std::clamp<int64_t>(trips.bounds().max, 2, kLargestSize) - 1}, 0);
       for (size_t i = 0; i < carried.size(); ++i) {
-        if (carried[i].items()) fail("a loop that carries a sequence is not supported");
+        if (carried[i].items())
+          fail("a loop that carries a sequence and ends on a condition is not supported");
         Shape shape = carried[i].shape();
         for (size_t axis = 0; axis < shape.size(); ++axis) {
           if (!changes[i][axis]) continue;

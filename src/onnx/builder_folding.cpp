@@ -1,5 +1,6 @@
 // What the builder computes at once instead of making a node.
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "expr/traverse.h"
@@ -120,13 +121,13 @@ int64_t Builder::value_of(const Expr& expr, std::string_view role) {
 }
 
 void Builder::fail_unknown(Operands operands, const std::vector<Expr>& expressions, std::string_view role) {
-  std::vector<std::string> open_sizes;
+  std::set<std::string> sized;
   std::unordered_set<int> seen_symbols;
   const auto follow = [&](const std::vector<Expr>& roots) {
     for (const Expr& expr : post_order(roots)) {
       if (expr.op() == Op::Load) operands.emplace_back(&operands_[expr.id()]);
       if (expr.op() != Op::Symbol || !seen_symbols.insert(expr.id()).second) continue;
-      if (expr.id() < input_symbols_) open_sizes.push_back(symbols_[expr.id()].name);
+      if (expr.id() < input_of_symbol_.size()) sized.insert(input_of_symbol_[expr.id()]);
       operands.insert(operands.end(), symbol_sources_[expr.id()].begin(), symbol_sources_[expr.id()].end());
     }
   };
@@ -148,11 +149,13 @@ void Builder::fail_unknown(Operands operands, const std::vector<Expr>& expressio
   if (!inputs.empty()) {
     std::sort(inputs.begin(), inputs.end());
     throw NeedsInputValues(fmt::format("{}, but follows from the values of {}", need, quoted_list(inputs)),
-                           inputs);
+                           inputs, {});
   }
-  if (open_sizes.empty()) fail("{}, but is computed as the model runs", need);
-  fail("{}, but follows from the open size {}. Fix the inputs' shapes with --shape", need,
-       quoted_list(open_sizes));
+  if (sized.empty()) fail("{}, but is computed as the model runs", need);
+  inputs.assign(sized.begin(), sized.end());
+  throw NeedsInputValues(
+      fmt::format("{}, but follows from the shape of {}. Fix that with --shape", need, quoted_list(inputs)),
+      {}, inputs);
 }
 
 }  // namespace ferrule::onnx

@@ -74,6 +74,8 @@ void Builder::learn(const Expr& condition) {
   auto& facts = scopes_.back().facts;
   facts.emplace(condition, boolean(true));
   facts.emplace(!condition, boolean(false));
+  if (condition.op() == Op::Equal)
+    facts.emplace(equal(condition.operand(1), condition.operand(0)), boolean(true));
   if (condition.op() == Op::And) {
     for (const Expr& part : condition.operands()) learn(part);
   }
@@ -105,7 +107,7 @@ void Builder::require(const Expr& condition, std::string_view message, const std
   learn(require.condition);
   std::vector<Expr> used = require.values;
   used.push_back(require.condition);
-  const bool on_inputs = scopes_.size() == 1 && *symbols_in(used).rbegin() < input_symbols_;
+  const bool on_inputs = scopes_.size() == 1 && *symbols_in(used).rbegin() < input_of_symbol_.size();
   append(std::move(require), {}, {});
   if (on_inputs) {
     first_nodes_.push_back(std::move(scopes_.back().graph.nodes.back()));
@@ -220,14 +222,19 @@ Expr Builder::broadcast_step(const Shape& from, int axis, const Shape& to) {
 
 int64_t Builder::typical_value(const Expr& size) const { return evaluate(size, typical_values(symbols_)); }
 
-bool Builder::assume(const Expr& condition, std::optional<bool> choice) {
+bool Builder::assume(const Expr& condition, bool usual) {
   const Expr open = simplified(condition);
   if (open.op() == Op::Constant) return open.is_true();
   if (open.has_data()) fail_unknown({}, {open}, "a condition that decides a rank");
-  const bool truth = choice.value_or(typical_value(open) != 0);
-  require(truth ? open : !open,
-          "at these input sizes the node's output has another rank than the engine was built for. Build an "
-          "engine for them with --shape");
+  bool truth = usual;
+  const std::set<int> ids = symbols_in({open});
+  if (*ids.rbegin() < input_of_symbol_.size()) {
+    std::set<std::string> inputs;
+    for (const int id : ids) inputs.insert(input_of_symbol_[id]);
+    if (std::ssize(assumptions_) == reversed_assumption_) truth = !usual;
+    assumptions_.push_back({origins_[origin_].name, {inputs.begin(), inputs.end()}});
+  }
+  require(truth ? open : !open, "at these sizes its output would have another rank, which is not supported");
   return truth;
 }
 

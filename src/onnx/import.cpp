@@ -43,13 +43,14 @@ std::string full_name(std::string_view domain, std::string_view op_type) {
 
 class Importer {
  public:
-  Importer(const Source& source, const ImportOptions& options, const Reporter& reporter)
+  Importer(const Source& source, const ImportOptions& options, const Reporter& reporter,
+           int reversed_assumption = -1)
       : source_(source),
         options_(options),
         reporter_(reporter),
         proto_(decode_model(source.model.view())),
         signature_(make_signature(proto_.graph, options)),
-        builder_(signature_.symbols, !options.known_inputs.empty()) {
+        builder_(signature_.symbols, !options.known_inputs.empty(), reversed_assumption) {
     for (const FunctionProto& function : proto_.functions) {
       functions_[{function.domain, function.name, function.overload}] = &function;
     }
@@ -71,6 +72,24 @@ class Importer {
       if (outputs[i].items()) fail("the output {} is a sequence, which is not supported", name);
     }
     return builder_.finish(outputs, signature_.output_names);
+  }
+
+  /// An assumption costs nothing if the model cannot work without it. Otherwise there is no one graph for all
+  /// sizes, and this throws NeedsInputValues.
+  void test_assumptions() {
+    constexpr int kMostTested = 16;
+    const std::vector<Builder::Assumption>& assumptions = builder_.assumptions();
+    for (int i = 0; i < std::min<int64_t>(std::ssize(assumptions), kMostTested); ++i) {
+      try {
+        Importer(source_, options_, {}, i).run();
+      } catch (const Error&) {
+        continue;
+      }
+      throw NeedsInputValues(
+          fmt::format("the rank of an output of node {} follows from the shape of {}. Fix that with --shape",
+                      in_quotes(assumptions[i].node), quoted_list(assumptions[i].inputs)),
+          {}, assumptions[i].inputs);
+    }
   }
 
  private:
@@ -176,7 +195,7 @@ class Importer {
         throw;
       } catch (const NeedsInputValues& error) {
         if (frame.depth > 0) throw;
-        throw NeedsInputValues(locate(error), error.inputs);
+        throw NeedsInputValues(locate(error), error.inputs, error.sized_inputs);
       } catch (const Error& error) {
         throw LocatedError(locate(error));
       }
@@ -292,9 +311,13 @@ class Importer {
 
 Model import_model(const Source& source, const ImportOptions& options, const Reporter& reporter) {
   try {
-    return Importer(source, options, reporter).run();
+    Importer importer(source, options, reporter);
+    Model model = importer.run();
+    importer.test_assumptions();
+    return model;
   } catch (const NeedsInputValues& error) {
-    throw NeedsInputValues(fmt::format("{}: {}", source.name, error.what()), error.inputs);
+    throw NeedsInputValues(fmt::format("{}: {}", source.name, error.what()), error.inputs,
+                           error.sized_inputs);
   } catch (const Error& error) {
     fail("{}: {}", source.name, error.what());
   }

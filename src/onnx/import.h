@@ -34,13 +34,15 @@ struct ImportOptions {
   std::map<std::string, Tensor> known_inputs;
 };
 
-/// The values of some inputs decide a rank or an axis: import again with them among `known_inputs`.
+/// Some inputs decide a rank or an axis: import again with `inputs` among `known_inputs`, and with the shapes
+/// of `sized_inputs` fixed.
 class NeedsInputValues : public Error {
  public:
-  NeedsInputValues(const std::string& message, std::vector<std::string> names)
-      : Error(message), inputs(std::move(names)) {}
+  NeedsInputValues(const std::string& message, std::vector<std::string> names, std::vector<std::string> sized)
+      : Error(message), inputs(std::move(names)), sized_inputs(std::move(sized)) {}
 
   std::vector<std::string> inputs;
+  std::vector<std::string> sized_inputs;
 };
 
 Model import_model(const Source& source, const ImportOptions& options = {}, const Reporter& reporter = {});

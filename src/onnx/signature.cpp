@@ -99,18 +99,21 @@ class SignatureMaker {
     const Dims* typical = shape_for(options_.opt_shapes, input.name);
     const Dims* max = shape_for(options_.max_shapes, input.name);
 
-    std::optional<std::vector<DimensionProto>> declared = input.shape;
+    bool has_rank = input.shape.has_value();
+    std::vector<DimensionProto> declared = has_rank ? *input.shape : std::vector<DimensionProto>{};
     for (const Dims* given : {fixed, min, typical, max}) {
-      if (given && !declared) declared.emplace(given->size());
-      if (given) check_fits(*given, *declared);
+      if (!given) continue;
+      if (!has_rank) declared.resize(given->size());
+      has_rank = true;
+      check_fits(*given, declared);
     }
-    if (!declared) fail("the model does not state its rank. Give its shape with --shape or --opt-shape");
-    if (declared->size() > kHighestRank)
-      fail("it has {} axes; the limit is {}", declared->size(), kHighestRank);
+    if (!has_rank) fail("the model does not state its rank. Give its shape with --shape or --opt-shape");
+    if (declared.size() > kHighestRank)
+      fail("it has {} axes; the limit is {}", declared.size(), kHighestRank);
 
     std::vector<Dimension> dimensions;
-    for (size_t axis = 0; axis < declared->size(); ++axis) {
-      const DimensionProto& dim = (*declared)[axis];
+    for (size_t axis = 0; axis < declared.size(); ++axis) {
+      const DimensionProto& dim = declared[axis];
       if (dim.value > kLargestSize) fail("its size {} is too large", dim.value);
       if (dim.value >= 0) {
         dimensions.push_back({dim.value});
@@ -120,7 +123,7 @@ class SignatureMaker {
       const bool named = !dim.name.empty() && dim.name != "?" && dim.name != "None" && dim.name != "-1";
       const std::string name = named ? std::string(dim.name) : fmt::format("{}[{}]", input.name, axis);
       const auto [entry, is_new] = open_by_name_.emplace(name, open_.size());
-      if (is_new) open_.push_back({name, guess_size(axis, declared->size(), dim.name)});
+      if (is_new) open_.push_back({name, guess_size(axis, declared.size(), dim.name)});
       OpenSize& open = open_[entry->second];
       if (fixed) open.fixed = (*fixed)[axis];
       if (min) open.min = std::max(open.min.value_or(0), (*min)[axis]);
@@ -174,7 +177,12 @@ class SignatureMaker {
 Signature make_signature(const GraphProto& graph, const ImportOptions& options) {
   Signature signature = SignatureMaker(graph, options).make();
   if (graph.outputs.empty()) fail("the graph has no outputs");
-  for (const ValueInfoProto& output : graph.outputs) signature.output_names.emplace_back(output.name);
+  for (const ValueInfoProto& output : graph.outputs) {
+    if (!output.kind.empty() && output.kind != "tensor") {
+      fail("output '{}': the type '{}' is not supported: outputs must be tensors", output.name, output.kind);
+    }
+    signature.output_names.emplace_back(output.name);
+  }
   return signature;
 }
 

@@ -94,6 +94,6 @@ Operand matmul(Operand left, Operand right);
 Operands lower_einsum(Builder& b, const Call& call);
 
 /// A loop of exactly `trips` iterations. A very short one is unrolled.
-Operands repeat(Builder& b, const Expr& trips, Operands carried, const Builder::LoopBody& body);
+Operands repeat(Builder& b, const Expr& trips, const Operands& carried, const Builder::LoopBody& body);
 
 }  // namespace ferrule::onnx

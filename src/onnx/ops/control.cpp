@@ -3,6 +3,23 @@
 namespace ferrule::onnx {
 namespace {
 
+constexpr int64_t kLongestSequence = 1 << 16;
+
+Operands unroll(int64_t count, Operands carried, const Builder::LoopBody& body) {
+  if (count > kLongestSequence) fail("a loop of {} iterations that carries a sequence is too long", count);
+  std::vector<Operands> stacks;
+  for (int64_t trip = 0; trip < count; ++trip) {
+    const Operands results = body(trip, carried);
+    if (results.size() < carried.size())
+      fail("its body gives {} outputs for {} carried values", results.size(), carried.size());
+    std::copy_n(results.begin(), carried.size(), carried.begin());
+    stacks.resize(results.size() - carried.size());
+    for (size_t k = 0; k < stacks.size(); ++k) stacks[k].push_back(results[carried.size() + k]);
+  }
+  for (const Operands& slices : stacks) carried.push_back(stack(slices, 0));
+  return carried;
+}
+
 Operands lower_if(Builder& b, const Call& call) {
   return b.branch(
       convert(call.input(0), DType::Bool), [&] { return call.lower_graph(call.graph("then_branch"), {}); },
@@ -16,7 +33,8 @@ bool keeps_condition(const GraphProto& body) {
   const std::string_view in = body.inputs[1].name;
   const std::string_view out = body.outputs[0].name;
   return in == out || std::any_of(body.nodes.begin(), body.nodes.end(), [&](const NodeProto& node) {
-           return node.op_type == "Identity" && node.inputs == Names{in} && node.outputs == Names{out};
+           const bool copies = node.op_type == "Identity" || node.op_type == "Cast";
+           return copies && node.inputs == Names{in} && node.outputs == Names{out};
          });
 }
 
@@ -36,12 +54,19 @@ Operands lower_loop(Builder& b, const Call& call) {
     if (!call.has_input(i)) fail("its input {} is missing", i);
     carried.push_back(call.inputs[i]);
   }
-  Operands outputs = b.loop(trips, carried, !counted, [&](const Expr& iteration, Operands arguments) {
+  const auto iterate = [&](const Expr& iteration, Operands arguments) {
     arguments.insert(arguments.begin(), b.tensor_of(DType::I64, {}, {iteration}));
     Operands results = call.lower_graph(body, arguments);
     results[0] = b.tensor_of(DType::Bool, {}, {results[0].scalar()});
     return results;
-  });
+  };
+  // Sequences exist only while the model is imported.
+  const bool builds_sequence =
+      std::any_of(carried.begin(), carried.end(), [](const Operand& x) { return x.items(); });
+  Operands outputs =
+      builds_sequence && counted
+          ? unroll(b.value_of(trips, "the trip count of a loop that carries a sequence"), carried, iterate)
+          : b.loop(trips, carried, !counted, iterate);
   outputs.erase(outputs.begin());
   return outputs;
 }
@@ -177,8 +202,26 @@ Operands lower_concat_from_sequence(Builder& /*b*/, const Call& call) {
   return {concat(items, items[0].axis(call.integer("axis")))};
 }
 
+Operands lower_sequence_map(Builder& b, const Call& call) {
+  const GraphProto& body = call.graph("body");
+  const size_t count = items_of(call).size();
+  std::vector<Operands> lists(body.outputs.size());
+  for (size_t position = 0; position < count; ++position) {
+    Operands arguments = call.inputs;
+    for (Operand& argument : arguments) {
+      const Operands* items = argument.defined() ? argument.items() : nullptr;
+      if (items && items->size() != count) fail("its sequences have {} and {} items", count, items->size());
+      if (items) argument = (*items)[position];
+    }
+    const Operands results = call.lower_graph(body, arguments);
+    for (size_t k = 0; k < lists.size(); ++k) lists[k].push_back(results[k]);
+  }
+  Operands outputs;
+  for (Operands& list : lists) outputs.push_back(b.sequence(std::move(list)));
+  return outputs;
+}
+
 Operands lower_split_to_sequence(Builder& b, const Call& call) {
-  constexpr int64_t kLongestSequence = 1 << 16;
   const Operand& x = call.input(0);
   const int axis = x.axis(call.integer("axis", 0));
   Shape lengths;
@@ -207,26 +250,20 @@ Operands lower_split_to_sequence(Builder& b, const Call& call) {
 
 }  // namespace
 
-Operands repeat(Builder& b, const Expr& trips, Operands carried, const Builder::LoopBody& body) {
+Operands repeat(Builder& b, const Expr& trips, const Operands& carried, const Builder::LoopBody& body) {
   constexpr int64_t kMostUnrolled = 4;
   const int64_t count = trips.as_integer().value_or(0);
-  if (count < 1 || count > kMostUnrolled) return b.loop(trips, carried, false, body);
-  std::vector<Operands> stacks;
-  for (int64_t trip = 0; trip < count; ++trip) {
-    const Operands results = body(trip, carried);
-    std::copy_n(results.begin(), carried.size(), carried.begin());
-    stacks.resize(results.size() - carried.size());
-    for (size_t k = 0; k < stacks.size(); ++k) stacks[k].push_back(results[carried.size() + k]);
-  }
-  for (const Operands& slices : stacks) carried.push_back(stack(slices, 0));
-  return carried;
+  return count < 1 || count > kMostUnrolled ? b.loop(trips, carried, false, body)
+                                            : unroll(count, carried, body);
 }
 
 Operators control_operators() {
   return {
       {"If", lower_if, "else_branch then_branch",
-       "If its branches differ in rank, the engine serves the sizes that take the one of lower rank."},
-      {"Loop", lower_loop, "body", "A carried value may change its size, but not its rank."},
+       "Its branches may differ in size, and in rank if shapes decide its condition."},
+      {"Loop", lower_loop, "body",
+       "A carried value may change its size, but not its rank. A counted loop that carries a sequence is "
+       "unrolled."},
       {"Scan", lower_scan,
        "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
        "scan_output_directions",
@@ -240,6 +277,7 @@ Operators control_operators() {
       {"SequenceAt", lower_sequence_at},
       {"SequenceInsert", lower_sequence_insert},
       {"SequenceErase", lower_sequence_erase},
+      {"SequenceMap", lower_sequence_map, "body"},
       {"ConcatFromSequence", lower_concat_from_sequence, "axis new_axis"},
       {"SplitToSequence", lower_split_to_sequence, "axis keepdims"},
   };

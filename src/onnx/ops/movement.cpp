@@ -58,7 +58,7 @@ Operands lower_squeeze(Builder& b, const Call& call) {
   }
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (given.empty()) dropped[axis] = b.assume(equal(x.dim(axis), 1));
+    if (given.empty()) dropped[axis] = b.assume(equal(x.dim(axis), 1), false);
     if (!dropped[axis]) shape.push_back(x.dim(axis));
   }
   if (x.constant() || shape.size() == x.rank()) return {reshape(x, shape)};
@@ -318,7 +318,7 @@ Operators movement_operators() {
       {"Identity", lower_identity},
       {"Reshape", lower_reshape, "allowzero"},
       {"Flatten", lower_flatten, "axis"},
-      {"Squeeze", lower_squeeze, "axes", "Without axes, an open size counts as 1 if its typical value is 1."},
+      {"Squeeze", lower_squeeze, "axes", "Without axes, a size that comes from data must not be 1."},
       {"Unsqueeze", lower_unsqueeze, "axes"},
       {"Transpose", lower_transpose, "perm"},
       {"Expand", lower_expand},
