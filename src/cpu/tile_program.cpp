@@ -157,7 +157,9 @@ class TileCompiler {
     Separated guards{boolean(true), boolean(true)};
     if (varies_by_column(level) && separate(guard, Op::And, guards)) {
       const std::optional<Linear> linear = as_linear(offset, column_axis_);
-      if (linear && level_of(linear->coefficient) == Level::Uniform && guards.by_column.is_true()) {
+      // An accumulator in the rest varies by column without naming that axis.
+      if (linear && level_of(linear->coefficient) == Level::Uniform &&
+          !varies_by_column(level_of(linear->rest)) && guards.by_column.is_true()) {
         operands[TileInstruction::kGuard] = guard_of(guards.by_row, row_level);
         operands[TileInstruction::kOffset] = lanes_of(linear->rest, row_level);
         operands[TileInstruction::kStride] = value_of(linear->coefficient);

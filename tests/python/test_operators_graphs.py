@@ -67,6 +67,15 @@ def test_a_size_from_data_flows_through_later_nodes(device):
     assert_agrees(model, device, *x_of((9,), (40,), (0,)), {"x": -np.ones(3, np.float32)})
 
 
+def test_a_reduction_gives_the_index_of_a_gather(device):
+    model = parse("""
+        g (float[N, 5, 40] x) => (float[] y) {
+            best = ArgMax<axis = 1>(x)
+            y = GatherElements<axis = 1>(x, best)
+        }""")
+    assert_agrees(model, device, *x_of((1, 5, 40), (3, 5, 40)))
+
+
 def test_branches_may_differ_in_size(device):
     model = parse("""
         g (float[N, 3] x, bool twice) => (float[] y) {
