@@ -122,7 +122,7 @@ class ConvKernel final : public Kernel {
                     .right_buffer = launch.slots[anchor_.weights.slot],
                     .panels = panels_.get(),
                     .groups_are_columns = true};
-    product.pack_left = WindowReader{windows, launch.slots[anchor_.input.slot], input_type_,
+    product.pack_left = WindowReader{windows, launch.slots[anchor_.input.slot], packing_type(input_type_),
                                      product.right.depth.back().extent};
     multiply(product, epilogue_, axes_, launch);
   }
@@ -149,7 +149,7 @@ class ConvKernel final : public Kernel {
 
 std::unique_ptr<Kernel> conv_kernel(const Segment& segment, const Step& step, PackedWeights& weights) {
   const ConvAnchor& anchor = *step.as<ConvAnchor>();
-  if (compute_type(segment.buffer_of(step, anchor.input.slot).dtype) != DType::F32) return nullptr;
+  if (!has_blocked_product(segment.buffer_of(step, anchor.input.slot).dtype)) return nullptr;
   // Groups of a single filter would leave a panel all but empty.
   if (anchor.conv.groups > 1 && anchor.weights.shape[0].is(anchor.conv.groups)) return nullptr;
   return std::make_unique<ConvKernel>(segment, step, weights);

@@ -46,7 +46,7 @@ class MatMulKernel final : public Kernel {
                          .stride = depth_stride,
                          .columns = block.depth,
                          .pitch = kLeftPitch};
-      read_rows(copy, launch.slots[anchor_.a.slot], left_type_, packed);
+      read_rows(copy, launch.slots[anchor_.a.slot], packing_type(left_type_), packed);
     };
     multiply(product, epilogue_, axes_, launch);
   }
@@ -74,8 +74,7 @@ class MatMulKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> matmul_kernel(const Segment& segment, const Step& step, PackedWeights& weights) {
-  if (compute_type(segment.buffer_of(step, step.as<MatMulAnchor>()->a.slot).dtype) != DType::F32)
-    return nullptr;
+  if (!has_blocked_product(segment.buffer_of(step, step.as<MatMulAnchor>()->a.slot).dtype)) return nullptr;
   return std::make_unique<MatMulKernel>(segment, step, weights);
 }
 

@@ -31,7 +31,7 @@ void pack_panel(const RightMatrices& matrices, const void* buffer, const PanelPl
                      .stride = matrices.columns.stride,
                      .columns = static_cast<int>(columns),
                      .pitch = panel_width};
-  read_rows(copy, buffer, matrices.stored, panel);
+  read_rows(copy, buffer, packing_type(matrices.stored), panel);
 }
 
 Panels PackedWeights::pack(const Buffer& buffer, const RightMatrices& matrices) {

@@ -10,6 +10,13 @@
 
 namespace ferrule::cpu {
 
+/// The types that the blocked product takes. Quantised models give int32.
+constexpr bool has_blocked_product(DType stored) {
+  return compute_type(stored) == DType::F32 || stored == DType::I32;
+}
+/// What to read an operand as. An int32 keeps its bits, so that it can travel among floats.
+constexpr DType packing_type(DType stored) { return stored == DType::I32 ? DType::F32 : stored; }
+
 /// Where a stack of depth x columns matrices lies in a buffer.
 struct RightMatrices {
   DType stored = DType::F32;

@@ -61,6 +61,8 @@ BlockGrid choose_blocks(const Product& product, int threads) {
 void multiply_block(const Product& product, int64_t group, const Block& block, float* sums, int pitch,
                     Scratch& scratch) {
   const SimdKernels& kernels = simd();
+  const auto multiply_panel =
+      product.right.stored == DType::I32 ? kernels.multiply_int32_panel : kernels.multiply_panel;
   const int width = kernels.panel_width;
   const int64_t depth = point_count(product.right.depth);
   if (depth == 0) {
@@ -96,9 +98,17 @@ void multiply_block(const Product& product, int64_t group, const Block& block, f
                               : packed_panel(0, (first_depth + part.depth) % depth);
       }
       part.sums = sums + column;
-      kernels.multiply_panel(part);
+      multiply_panel(part);
     }
   }
+}
+
+const int64_t* int32_lanes(const void* values, int64_t count, Scratch& scratch) {
+  auto* lanes = scratch.take<int64_t>(count);
+  const int64_t start = 0;
+  read_rows({.row_offsets = &start, .rows = 1, .columns = static_cast<int>(count)}, values, DType::I32,
+            lanes);
+  return lanes;
 }
 
 }  // namespace
@@ -113,12 +123,14 @@ void multiply(const Product& product, const TileProgram& epilogue, const TileAxe
     auto* sums = scratch.take<float>(block.rows * pitch);
     multiply_block(product, group, block, sums, static_cast<int>(pitch), scratch);
 
+    const void* lanes = sums;
+    if (product.right.stored == DType::I32) lanes = int32_lanes(sums, block.rows * pitch, scratch);
     if (product.groups_are_columns) {
       block.first_column += group * grid.columns;
     } else {
       block.first_row += group * grid.rows;
     }
-    TileRunner(epilogue, launch, launch.domain, axes.rows, scratch).run_rows(block, sums, pitch);
+    TileRunner(epilogue, launch, launch.domain, axes.rows, scratch).run_rows(block, lanes, pitch);
   });
 }
 

@@ -24,7 +24,7 @@ struct LeftBlock {
 /// For each group of `right`, a rows x depth matrix times a depth x columns one.
 struct Product {
   int64_t rows = 0;
-  /// Writes a block as float32, with rows kLeftPitch apart.
+  /// Writes a block in its `packing_type`, with rows kLeftPitch apart.
   std::function<void(const LeftBlock&, float*)> pack_left;
   RightMatrices right;
   const void* right_buffer = nullptr;

@@ -26,7 +26,8 @@ const SimdKernels* simd_kernels() {
       .spread_rows = spread_rows,
       .widen_short_floats = widen_short_floats,
       .narrow_short_floats = narrow_short_floats,
-      .multiply_panel = multiply_panel,
+      .multiply_panel = multiply_panel<false>,
+      .multiply_int32_panel = multiply_panel<true>,
       .multiply_depthwise = multiply_depthwise,
   };
   return &kernels;

@@ -54,6 +54,8 @@ struct SimdKernels {
   int (*widen_short_floats)(DType stored, const uint16_t* from, int count, float* to);
   int (*narrow_short_floats)(DType stored, const float* from, int count, uint16_t* to);
   void (*multiply_panel)(const PanelProduct& product);
+  /// Takes the bits of each float as an int32, and wraps.
+  void (*multiply_int32_panel)(const PanelProduct& product);
   void (*multiply_depthwise)(const DepthwiseProduct& product);
 };
 

@@ -21,8 +21,20 @@ constexpr int kPanelWidth = 2 * kLanes;
 constexpr int kFloatsPerCacheLine = 16;
 constexpr int kDepthUnroll = 4;
 
+template <bool Integers>
+HWY_INLINE Floats add_sums(Floats a, Floats b) {
+  return Integers ? from_bits(hn::Add(bits_of(a), bits_of(b))) : hn::Add(a, b);
+}
+
+template <bool Integers>
+HWY_INLINE Floats add_product(float left, Floats right, Floats sum) {
+  if constexpr (Integers)
+    return add_sums<true>(from_bits(hn::Mul(bits_of(splat(left)), bits_of(right))), sum);
+  return hn::MulAdd(splat(left), right, sum);
+}
+
 /// Each row is an index of a parameter pack, which keeps the sums in registers under any optimiser.
-template <int... Row>
+template <bool Integers, int... Row>
 HWY_INLINE void multiply_rows(const float* left, const float* panel, const float* prefetch, float* sums,
                               const PanelProduct& product, std::integer_sequence<int, Row...> /*rows*/) {
   const FloatTag tag;
@@ -31,8 +43,8 @@ HWY_INLINE void multiply_rows(const float* left, const float* panel, const float
   const auto advance = [&](int64_t k) HWY_ATTR {
     const Floats right_low = hn::LoadU(tag, panel + k * kPanelWidth);
     const Floats right_high = hn::LoadU(tag, panel + k * kPanelWidth + kLanes);
-    ((low[Row] = hn::MulAdd(splat(left[int64_t{Row} * kLeftPitch + k]), right_low, low[Row]),
-      high[Row] = hn::MulAdd(splat(left[int64_t{Row} * kLeftPitch + k]), right_high, high[Row])),
+    ((low[Row] = add_product<Integers>(left[int64_t{Row} * kLeftPitch + k], right_low, low[Row]),
+      high[Row] = add_product<Integers>(left[int64_t{Row} * kLeftPitch + k], right_high, high[Row])),
      ...);
   };
   int remaining = product.depth;
@@ -48,28 +60,30 @@ HWY_INLINE void multiply_rows(const float* left, const float* panel, const float
 
   const int64_t pitch = product.sums_pitch;
   if (product.accumulate) {
-    ((low[Row] = hn::Add(low[Row], hn::LoadU(tag, sums + Row * pitch)),
-      high[Row] = hn::Add(high[Row], hn::LoadU(tag, sums + Row * pitch + kLanes))),
+    ((low[Row] = add_sums<Integers>(low[Row], hn::LoadU(tag, sums + Row * pitch)),
+      high[Row] = add_sums<Integers>(high[Row], hn::LoadU(tag, sums + Row * pitch + kLanes))),
      ...);
   }
   ((hn::StoreU(low[Row], tag, sums + Row * pitch), hn::StoreU(high[Row], tag, sums + Row * pitch + kLanes)),
    ...);
 }
 
-template <int Rows>
+template <bool Integers, int Rows>
 HWY_FLATTEN void multiply_strip(const PanelProduct& product, int64_t first_row, const float* prefetch) {
-  multiply_rows(product.left + first_row * kLeftPitch, product.panel, prefetch,
-                product.sums + first_row * product.sums_pitch, product,
-                std::make_integer_sequence<int, Rows>());
+  multiply_rows<Integers>(product.left + first_row * kLeftPitch, product.panel, prefetch,
+                          product.sums + first_row * product.sums_pitch, product,
+                          std::make_integer_sequence<int, Rows>());
 }
 
-template <int... Row>
+template <bool Integers, int... Row>
 constexpr auto strip_functions(std::integer_sequence<int, Row...> /*rows*/) {
-  return std::array{&multiply_strip<Row + 1>...};
+  return std::array{&multiply_strip<Integers, Row + 1>...};
 }
 
-inline void multiply_panel(const PanelProduct& product) {
-  static constexpr auto kStripFunctions = strip_functions(std::make_integer_sequence<int, kPanelRows>());
+template <bool Integers>
+void multiply_panel(const PanelProduct& product) {
+  static constexpr auto kStripFunctions =
+      strip_functions<Integers>(std::make_integer_sequence<int, kPanelRows>());
   // Strips of nearly equal height, since a short one has too few sums to keep the multipliers busy.
   const int strips = (product.rows + kPanelRows - 1) / kPanelRows;
   const int height = product.rows / strips;

@@ -18,7 +18,7 @@
 namespace ferrule::cpu {
 namespace {
 
-constexpr int64_t kScratchPadding = 64;
+constexpr int64_t kScratchPadding = 128;
 
 /// Longer than the gap between two steps, and short enough not to burn a core between runs.
 constexpr auto kPollingTime = std::chrono::microseconds(300);

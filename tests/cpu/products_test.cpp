@@ -69,7 +69,8 @@ TEST(CpuConv, Depthwise) {
 TEST(CpuConv, OtherTypes) {
   expect_right_conv({{1, 16, 7, 7}, {20, 16, 3, 3}, 1, 1, 1, 1, true, DType::F16}, "packed weights", 2e-3);
   expect_right_conv({{1, 6, 7, 7}, {5, 6, 3, 3}, 1, 1, 1, 1, true, DType::F64}, "reduction", 1e-14);
-  expect_right_conv({{1, 20, 7, 7}, {5, 20, 3, 3}, 2, 1, 1, 1, true, DType::I32}, "reduction");
+  expect_right_conv({{1, 20, 7, 7}, {5, 20, 3, 3}, 2, 1, 1, 1, true, DType::I32}, "packed weights");
+  expect_right_conv({{1, 20, 7, 7}, {5, 20, 3, 3}, 2, 1, 1, 1, true, DType::I64}, "reduction");
 }
 
 ValueId swap_last_axes(TestModel& test, ValueId x, const Dims& result) {
@@ -102,6 +103,16 @@ TEST(CpuMatMul, TransposedAndBroadcastInputs) {
   const ValueId a = swap_last_axes(test, test.input({1, 3, 2, 270, 13}), {1, 3, 2, 13, 270});
   const ValueId b = swap_last_axes(test, test.input({2, 3, 1, 35, 270}), {2, 3, 1, 270, 35});
   test.node(MatMul{}, {a, b}, {2, 3, 2, 13, 35});
+  test.expect_right("matrix product");
+}
+
+TEST(CpuMatMul, Int32Wraps) {
+  TestModel test;
+  const ValueId a = test.input({9, 300}, DType::I32);
+  const ValueId b = test.input({300, 21}, DType::I32);
+  // Among these are the bits of signalling NaNs, which must pass unchanged.
+  for (int i = 0; i < 900; ++i) test.inputs[i % 2].set(i, {.i = 0x7F800001 + i * 977});
+  test.node(MatMul{}, {a, b}, {9, 21}, DType::I32);
   test.expect_right("matrix product");
 }
 
