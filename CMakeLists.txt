@@ -8,6 +8,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(FERRULE_TESTS "Build the tests" ON)
+option(FERRULE_FUZZERS "Build the libFuzzer targets, as the fuzz preset does" OFF)
 option(FERRULE_WERROR "Treat compiler warnings as errors" OFF)
 set(FERRULE_PYTHON AUTO CACHE STRING "Build the Python module: ON, OFF, or AUTO where nanobind is found")
 
@@ -61,4 +62,8 @@ endif()
 if(FERRULE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(FERRULE_FUZZERS)
+  add_subdirectory(fuzz)
 endif()
