@@ -77,6 +77,17 @@ TEST(CpuReduce, AlongAndAcrossRows) {
   }
 }
 
+TEST(CpuReduce, ItsResultMayBeAnIndexInItsEpilogue) {
+  TestModel test;
+  const Expr column = index(1, 40);
+  const Expr key = load(0, DType::I64, {index(2, 5), index(0, 3), column});
+  const ValueId keys =
+      test.node(Reduce{Combine::Max, {5}, key}, {test.input({5, 3, 40}, DType::I64)}, {3, 40}, DType::I64);
+  const Expr row = floor_mod(load(0, DType::I64, {index(0, 3), column}), 7);
+  test.node(Map{load(1, DType::F32, {row, column})}, {keys, test.input({7, 40})}, {3, 40});
+  test.expect_right("across rows");
+}
+
 TEST(CpuReduce, LongSumsDoNotDrift) {
   for (const int64_t results : {1, 16}) {
     const int64_t terms = 20'000'000 / results;

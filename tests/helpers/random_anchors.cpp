@@ -174,6 +174,12 @@ void add_convolution(RandomBuilder& builder) {
     conv.pads_before.emplace_back(before);
     filter_dims.push_back(window);
     shape.push_back(floor_div(x.shape[axis] + (before + after - reach - 1), conv.strides.back()) + 1);
+    if (builder.chance(15) && is_never_empty(x.shape[axis])) {
+      // ONNX's SAME padding, which depends on the size.
+      shape.back() = ceil_div(x.shape[axis], conv.strides.back());
+      const Expr padding = (shape.back() - 1) * conv.strides.back() + reach + 1 - x.shape[axis];
+      conv.pads_before.back() = floor_div(maximum(padding, 0), 2);
+    }
   }
   const int64_t depth = element_count(filter_dims) / filters;
   if (builder.largest_size(shape) * (depth + 15) > kMostWorkPerElement * builder.options().most_elements)

@@ -155,6 +155,8 @@ Operand RandomBuilder::positions(const Shape& shape, int limit) {
 }
 
 Operand RandomBuilder::add_constant(Tensor tensor, bool exact, double magnitude) {
+  if (is_float(tensor.dtype()))
+    result_.tolerance = std::max(result_.tolerance, tolerance_for(tensor.dtype()));
   Operand operand{0, tensor.dtype(), to_shape(tensor.dims()), exact, magnitude};
   operand.id = graph_.add_constant(std::move(tensor));
   return operand;

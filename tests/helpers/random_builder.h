@@ -124,6 +124,7 @@ void add_padding(RandomBuilder& builder);
 void add_concatenation(RandomBuilder& builder);
 void add_repetition(RandomBuilder& builder);
 void add_gather(RandomBuilder& builder);
+void add_lookup(RandomBuilder& builder);
 void add_scatter(RandomBuilder& builder);
 
 void add_reduction(RandomBuilder& builder);

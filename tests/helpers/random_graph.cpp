@@ -17,27 +17,12 @@ struct WeightedOperation {
 };
 
 constexpr auto kOperations = std::to_array<WeightedOperation>({
-    {add_elementwise, 18},
-    {add_conversion, 4},
-    {add_selection, 3},
-    {add_transpose, 7},
-    {add_reshape, 7},
-    {add_slice, 5},
-    {add_padding, 4},
-    {add_concatenation, 5},
-    {add_repetition, 3},
-    {add_gather, 3},
-    {add_scatter, 2},
-    {add_reduction, 6},
-    {add_normalization, 3},
-    {add_pooling, 3},
-    {add_convolution, 12},
-    {add_matmul, 8},
-    {add_sort, 1},
-    {add_prefix, 2},
-    {add_counted_slice, 1, true},
-    {add_branch, 1, true},
-    {add_loop, 2, true},
+    {add_elementwise, 18}, {add_conversion, 4},    {add_selection, 3}, {add_transpose, 7},
+    {add_reshape, 7},      {add_slice, 5},         {add_padding, 4},   {add_concatenation, 5},
+    {add_repetition, 3},   {add_gather, 3},        {add_lookup, 3},    {add_scatter, 2},
+    {add_reduction, 6},    {add_normalization, 3}, {add_pooling, 3},   {add_convolution, 12},
+    {add_matmul, 8},       {add_sort, 1},          {add_prefix, 2},    {add_counted_slice, 1, true},
+    {add_branch, 1, true}, {add_loop, 2, true},
 });
 
 const WeightedOperation& draw_operation(RandomBuilder& builder) {

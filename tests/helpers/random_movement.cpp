@@ -169,6 +169,26 @@ void add_gather(RandomBuilder& builder) {
   builder.map({x, positions}, gathered.result, x.at(0, gathered.indices_with(source), valid));
 }
 
+void add_lookup(RandomBuilder& builder) {
+  // The positions are computed, at times by a reduction whose epilogue can then do the lookup.
+  const auto found = builder.pick([](const Operand& x) { return x.exact && x.rank() > 0; });
+  if (!found) return;
+  Operand keys = *found;
+  if (builder.chance(60)) {
+    const Shape kept(keys.shape.begin() + 1, keys.shape.end());
+    std::vector<Expr> indices = indices_over(kept);
+    indices.insert(indices.begin(), index(keys.rank() - 1, keys.shape[0]));
+    const Reduce sum{Combine::Sum, {keys.shape[0]}, cast(keys.at(0, indices), DType::I64)};
+    keys = builder.add(sum, {keys}, {0, DType::I64, kept, true});
+  }
+  const Operand table = builder.weights(builder.float_type(), {7, 3}, 2);
+  const Expr key = cast(keys.broadcast(0, keys.shape), DType::I64);
+  const Expr column = keys.rank() == 0 ? 0 : minimum(indices_over(keys.shape).back(), builder.one_of({0, 2}));
+  const Expr value = builder.chance(50) ? table.at(1, {floor_mod(key, 7), column})
+                                        : table.at(1, {key, column}, in_range(key, 7));
+  builder.map({keys, table}, table.with_shape(keys.shape), value);
+}
+
 void add_scatter(RandomBuilder& builder) {
   const Operand x = builder.pick_any(1);
   const int axis = any_axis(builder, x);
