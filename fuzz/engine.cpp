@@ -1,6 +1,7 @@
 // Takes any bytes as an engine file. A mutation would never get past the checksums, so they are made here.
 #include "runtime/container.h"
 #include "runtime/engine_file.h"
+#include "schedule/bind.h"
 #include "support/hash.h"
 #include "target.h"
 
@@ -39,7 +40,13 @@ std::string with_trusted_table(std::string_view text) {
 }
 
 void decode(std::string_view file) {
-  expect_success_or_refusal([&] { runtime::decode_engine_file(exact_copy(file), "fuzzed.engine"); });
+  expect_success_or_refusal(file, [&] {
+    const runtime::EngineFile engine = runtime::decode_engine_file(exact_copy(file), "fuzzed.engine");
+    if (!engine.plan) return;
+    // A plan that was accepted must be safe to size up.
+    const std::vector<int64_t> symbols = typical_values(engine.plan->schedule.symbols);
+    for (const auto& segment : engine.plan->segments) place_in_arena(segment.memory, symbols);
+  });
 }
 
 }  // namespace

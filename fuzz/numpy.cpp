@@ -15,8 +15,8 @@ void touch(const Tensor& tensor) { tensor.converted(tensor.dtype() == DType::U8 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace ferrule;
   const Bytes file = fuzz::exact_copy(fuzz::as_text(data, size));
-  fuzz::expect_success_or_refusal([&] { fuzz::touch(io::decode_npy(file, "fuzzed.npy")); });
-  fuzz::expect_success_or_refusal([&] {
+  fuzz::expect_success_or_refusal(file.view(), [&] { fuzz::touch(io::decode_npy(file, "fuzzed.npy")); });
+  fuzz::expect_success_or_refusal(file.view(), [&] {
     for (const auto& entry : io::decode_npz(file, "fuzzed.npz")) fuzz::touch(entry.second);
   });
   return 0;

@@ -59,7 +59,7 @@ void build_and_run(const Bytes& file) {
   }
   if (!is_quick_to_run(model.graph, symbols)) return;
   const std::vector<Tensor> inputs = small_numbers_for(model.graph, symbols);
-  expect_success_or_refusal([&] { reference::run(model, inputs); });
+  expect_success_or_refusal(file.view(), [&] { reference::run(model, inputs); });
   run_schedule(program->schedule, *cpu::make_executor(prepared, 1), inputs);
 }
 
@@ -69,7 +69,7 @@ void build_and_run(const Bytes& file) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace ferrule;
   const Bytes file = fuzz::exact_copy(fuzz::as_text(data, size));
-  fuzz::expect_success_or_refusal([&] { fuzz::build_and_run(file); });
-  fuzz::expect_success_or_refusal([&] { onnx::decode_tensor_file(file, "fuzzed.pb"); });
+  fuzz::expect_success_or_refusal(file.view(), [&] { fuzz::build_and_run(file); });
+  fuzz::expect_success_or_refusal(file.view(), [&] { onnx::decode_tensor_file(file, "fuzzed.pb"); });
   return 0;
 }

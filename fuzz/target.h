@@ -26,12 +26,15 @@ inline std::string_view as_text(const uint8_t* data, size_t size) {
 
 /// Bad input may only be refused. Any other exception is a finding, and so is an internal error.
 template <class Work>
-void expect_success_or_refusal(const Work& work) {
+void expect_success_or_refusal(std::string_view input, const Work& work) {
+  // A message may quote the input, and libFuzzer soon learns to put these words there.
+  const auto has_marker = [](std::string_view text) {
+    return text.find("internal error") != std::string_view::npos;
+  };
   try {
     work();
   } catch (const Error& error) {
-    if (std::string_view(error.what()).find("internal error, please report it") == std::string_view::npos)
-      return;
+    if (!has_marker(error.what()) || has_marker(input)) return;
     std::fprintf(stderr, "%s\n", error.what());
     std::abort();
   }

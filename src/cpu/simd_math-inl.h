@@ -1,4 +1,4 @@
-// Float32 functions on vectors: within 3 ulp everywhere, and right for zeros, infinities and NaN.
+// Float32 functions on vectors: within about 2 ulp everywhere, and right for zeros, infinities and NaN.
 // Highway's own lack erf and hold only on part of the range. The polynomials are minimax fits.
 // Highway includes this file once for each instruction set, hence the unusual guard.
 #if defined(FERRULE_CPU_SIMD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
