@@ -66,6 +66,12 @@ int64_t Call::count(std::string_view name, std::optional<int64_t> otherwise) con
   return value;
 }
 
+bool Call::flag(std::string_view name, bool otherwise) const {
+  const int64_t value = integer(name, otherwise ? 1 : 0);
+  if (value != 0 && value != 1) fail("its attribute '{}' is {}, but must be 0 or 1", name, value);
+  return value == 1;
+}
+
 double Call::real(std::string_view name, float otherwise) const {
   return has(name) ? get(name, Kind::Float).real : otherwise;
 }

@@ -42,9 +42,8 @@ struct Call {
   int64_t integer(std::string_view name, int64_t otherwise) const;
   /// An integer that must be at least 1.
   int64_t count(std::string_view name, std::optional<int64_t> otherwise = {}) const;
-  bool flag(std::string_view name, bool otherwise = false) const {
-    return integer(name, otherwise ? 1 : 0) != 0;
-  }
+  /// An integer that must be 0 or 1. Runtimes disagree on what others mean.
+  bool flag(std::string_view name, bool otherwise = false) const;
   double real(std::string_view name, float otherwise) const;
   std::string_view text(std::string_view name) const;
   /// A text that must be one of `choices`, the first of which is the default.

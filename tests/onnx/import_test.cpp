@@ -147,6 +147,7 @@ TEST(Import, ErrorsNameTheFileTheNodeAndTheCause) {
   EXPECT_THAT(of("Softmax", {"x"}, {int_attribute("axis", 2)}), HasSubstr("no axis 2 in a tensor of rank 2"));
   EXPECT_THAT(of("Relu", {"x"}, {int_attribute("leak", 1)}), HasSubstr("attribute 'leak' is not supported"));
   EXPECT_THAT(of("Elu", {"x"}, {int_attribute("alpha", 1)}), HasSubstr("'alpha' must be a float"));
+  EXPECT_THAT(of("ArgMax", {"x"}, {int_attribute("keepdims", 2)}), HasSubstr("must be 0 or 1"));
   EXPECT_THAT(of("Cast", {"x"}, {int_attribute("to", 22)}), HasSubstr("int4 is not supported"));
   EXPECT_THAT(refusal(relu_of({"2"}).node("Abs", {"x"}, "y").source()), HasSubstr("two nodes produce 'y'"));
 }

@@ -76,6 +76,32 @@ def test_a_reduction_gives_the_index_of_a_gather(device):
     assert_agrees(model, device, *x_of((1, 5, 40), (3, 5, 40)))
 
 
+def test_the_spectrum_of_a_real_signal_is_exactly_real_at_its_ends(device):
+    model = parse("g (float[3, 20, 1] x) => (float[] y) { y = DFT<onesided = 1>(x) }")
+    spectrum = build(model, device).run({"x": floats(3, 20, 1)})["y"]
+    np.testing.assert_array_equal(spectrum[:, [0, -1], 1], 0)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize("producer", ["Identity(x)", "Mul(x, gain)", "MatMul(x, mix)", "Softmax(x)"])
+def test_the_place_of_a_maximum_survives_fusion_and_rounding(producer, precision, device):
+    """A maximum is found by comparing for equality, so every copy of an element must be rounded alike."""
+    model = parse(f"""
+        g (float[N, 40] x, float[40, 40] mix) => (int64[] y, int64[] pooled) <float gain = {{1.1}},
+                                                                              int64[1] one = {{1}}> {{
+            scores = {producer}
+            y = ArgMax<axis = 1, keepdims = 0>(scores)
+            rows = Unsqueeze(scores, one)
+            top, pooled = MaxPool<kernel_shape = [40]>(rows)
+        }}""")
+    places = np.arange(30)
+    x = floats(30, 40) / 10 + np.eye(30, 40, dtype=np.float32)
+    engine = ferrule.build(model.SerializeToString(), device=device, precision=precision, effort=0)
+    outputs = engine.run({"x": x, "mix": np.eye(40, dtype=np.float32) * np.float32(0.77)})
+    np.testing.assert_array_equal(outputs["y"], places)
+    np.testing.assert_array_equal(outputs["pooled"].ravel(), places * 41)
+
+
 def test_branches_may_differ_in_size(device):
     model = parse("""
         g (float[N, 3] x, bool twice) => (float[] y) {

@@ -75,7 +75,7 @@ Expr power(const Expr& base, const Expr& exponent) {
   if (!is_float(base.dtype()) && !is_float(exponent.dtype())) {
     return binary(Op::Pow, to_index(base), to_index(exponent));
   }
-  const Expr x = cast(base, float_type(base.dtype()));
+  Expr x = cast(base, float_type(base.dtype()));
   const Expr y = cast(exponent, x.dtype());
   if (y == like(y, 1)) return x;
   if (y == like(y, 2)) return x * x;

@@ -35,7 +35,7 @@ Operands lower_gemm(Builder& b, const Call& call) {
   const double beta = call.has_input(2) ? call.real("beta", 1) : 0;
   if (alpha == 1 && beta == 0) return {convert(result, dtype)};
   return {b.map(dtype, result.shape(), [&](const Indices& i) {
-    const Expr scaled = times(result.at(i), alpha);
+    Expr scaled = times(result.at(i), alpha);
     if (beta == 0) return scaled;
     return scaled + times(cast(call.input(2).broadcast_at(i, result.shape()), scaled.dtype()), beta);
   })};

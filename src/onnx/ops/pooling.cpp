@@ -52,8 +52,16 @@ struct Pool {
   }
 };
 
+Operand maxima_of(const Pool& pool) {
+  return pool.reduce(Combine::Max, [](const Pool::Tap& tap) {
+    return select(tap.inside, tap.value, neutral_element(Combine::Max, tap.value.dtype()));
+  });
+}
+
 /// For each maximum, its first place in the input as a flat index.
-Operand places_of_maxima(const Pool& pool, const Operand& maxima, bool column_major) {
+Operand places_of_maxima(const Pool& pool, bool column_major) {
+  // Not the node's own first output: a lower precision may round that, and it would then equal no element.
+  const Operand maxima = maxima_of(pool);
   Builder& b = pool.x.builder();
   const Shape image = part(pool.x.shape(), 2);
   const Operand first = pool.reduce(Combine::Min, [&](const Pool::Tap& tap) {
@@ -73,11 +81,8 @@ Operand places_of_maxima(const Pool& pool, const Operand& maxima, bool column_ma
 
 Operands lower_max_pool(Builder& b, const Call& call) {
   const Pool pool(b, call);
-  const Operand maxima = pool.reduce(Combine::Max, [](const Pool::Tap& tap) {
-    return select(tap.inside, tap.value, neutral_element(Combine::Max, tap.value.dtype()));
-  });
-  Operands outputs = {convert(maxima, pool.x.dtype())};
-  if (call.wants_output(1)) outputs.push_back(places_of_maxima(pool, maxima, call.flag("storage_order")));
+  Operands outputs = {convert(maxima_of(pool), pool.x.dtype())};
+  if (call.wants_output(1)) outputs.push_back(places_of_maxima(pool, call.flag("storage_order")));
   return outputs;
 }
 

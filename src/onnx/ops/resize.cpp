@@ -127,7 +127,7 @@ class Resizer {
       return s.region_start * last +
              select(less(1, s.to), x * extent * last / as_f32(s.to - 1), half * extent * last);
     }
-    const Expr centred = (x + half) / s.scale - half;
+    Expr centred = (x + half) / s.scale - half;
     if (transformation_ == "pytorch_half_pixel") return select(less(1, s.to), centred, like(x, 0));
     if (transformation_ == "half_pixel") return centred;
     return centred + half * (as_f32(s.from) - as_f32(s.to) / s.scale);

@@ -32,8 +32,10 @@ Operand fourier_transform(const Operand& x, const Expr& length, bool inverse, bo
 
   const Operand circle = b.map(type, {length, 2}, [&](const Indices& i) {
     const Expr angle = turn(inverse ? i[0] : -i[0], length);
-    return select(equal(i[1], 0), unary(Op::Cos, angle), unary(Op::Sin, angle)) /
-           as_f64(inverse ? length : Expr(1));
+    const Expr value = select(equal(i[1], 0), unary(Op::Cos, angle), unary(Op::Sin, angle));
+    // Exact at quarter turns: the sign of a tiny imaginary part would decide between a phase of pi and -pi.
+    const Expr exact = select(equal(floor_mod(i[0] * 4, length), 0), unary(Op::Round, value), value);
+    return exact / as_f64(inverse ? length : Expr(1));
   });
   // What an input's point and part adds to an output's.
   const auto factor = [&](const Indices& from, const Indices& to) {
