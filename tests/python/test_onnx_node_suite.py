@@ -67,7 +67,7 @@ def test_case(name, device):
             outputs = run_data_set(engine, data_set).values()
             assert [(y.dtype, y.shape) for y in outputs] == [(y.dtype, y.shape) for y in expected]
             continue
-        if name.startswith(("test_dft", "test_stft")):
+        if name.startswith("test_dft"):
             # Terms as large as the largest output cancel to zero here.
             tolerances["atol"] = 1e-6 * np.abs(expected[0]).max()
         assert_outputs(run_data_set(engine, data_set), expected, **tolerances)
