@@ -1,4 +1,8 @@
 set(FERRULE_WARNINGS -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # g++ takes the sources of a unity file for headers, in which a file-local type would be a mistake.
+  list(APPEND FERRULE_WARNINGS -Wno-subobject-linkage)
+endif()
 if(FERRULE_WERROR)
   list(APPEND FERRULE_WARNINGS -Werror)
 endif()

@@ -70,8 +70,9 @@ void print_steps(const compiler::Description& description) {
 void inspect_command(const Arguments& arguments) {
   check_result_path(arguments, arguments.json);
   Subject subject(arguments);
-  const compiler::Description description = compiler::describe(
-      *subject.engine(), arguments.inputs.empty() ? std::vector<Tensor>() : subject.given_or_random_inputs());
+  const std::vector<Tensor> inputs =
+      arguments.inputs.empty() ? std::vector<Tensor>() : subject.given_or_random_inputs();
+  const compiler::Description description = compiler::describe(*subject.engine(), inputs);
   if (arguments.json != "-") {
     print_overview(description);
     print_line();

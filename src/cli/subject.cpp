@@ -55,11 +55,18 @@ Subject::Subject(Arguments arguments)
   signature_ = engine_->signature();
 }
 
-std::vector<Tensor> Subject::given_inputs() const {
-  return io::read_inputs(signature_, arguments_.inputs, arguments_.build.shapes, reporter_);
+std::vector<Tensor> Subject::given_inputs() {
+  BuildOptions& build = arguments_.build;
+  std::vector<Tensor> inputs = io::read_inputs(signature_, arguments_.inputs, build.shapes, reporter_);
+  if (!build.opt_shapes.empty()) return inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string& name = signature_.inputs[i].name;
+    if (inputs[i].size() > 0 && !build.shapes.contains(name)) build.opt_shapes[name] = inputs[i].dims();
+  }
+  return inputs;
 }
 
-std::vector<Tensor> Subject::given_or_random_inputs() const {
+std::vector<Tensor> Subject::given_or_random_inputs() {
   return measure::complete_inputs(signature_, given_inputs(), arguments_.build.shapes);
 }
 

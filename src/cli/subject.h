@@ -18,10 +18,11 @@ class Subject {
   bool is_model() const { return source_.has_value(); }
   const onnx::Signature& signature() const { return signature_; }
 
-  /// From --input, in the model's order. Those not given are undefined.
-  std::vector<Tensor> given_inputs() const;
+  /// From --input, in the model's order. Those not given are undefined. A model is then tuned for the shapes
+  /// of those that are, unless the options name others.
+  std::vector<Tensor> given_inputs();
   /// The same, with those not given filled at random.
-  std::vector<Tensor> given_or_random_inputs() const;
+  std::vector<Tensor> given_or_random_inputs();
 
   /// Builds a model the first time.
   const std::shared_ptr<const compiler::Engine>& engine();

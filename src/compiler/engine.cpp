@@ -48,10 +48,9 @@ Engine::Engine(onnx::Source source, BuildOptions options, std::shared_ptr<const 
   check_options(options_);
   check_options(where_);
   if (where_.on_notice) reporter_.notice = where_.on_notice;
-  if (where_.device == "auto" && options_.target == "cpu") where_.device = "cpu";
   signature_ =
       plan_ ? signature_of(plan_->schedule) : onnx::read_signature(source_, import_options(options_));
-  device_ = choose_device(where_.device);
+  device_ = choose_device(where_.device == "auto" && options_.target == "cpu" ? "cpu" : where_.device);
   if (options_.target.empty()) options_.target = device_.target();
   if (const auto architecture = architecture_of(options_.target)) {
     options_.target = fmt::format("sm_{}", *architecture);
@@ -60,6 +59,9 @@ Engine::Engine(onnx::Source source, BuildOptions options, std::shared_ptr<const 
 
 std::shared_ptr<const Engine> Engine::build(onnx::Source source, BuildOptions options,
                                             const DeviceOptions& where, Reporter reporter) {
+  if (options.target == "cpu" && where.device.starts_with("cuda")) {
+    fail("the target cpu contradicts the device {}: give only one of them", in_quotes(where.device));
+  }
   auto engine =
       std::make_shared<Engine>(std::move(source), std::move(options), nullptr, where, std::move(reporter));
   const std::string& target = engine->options_.target;
@@ -222,7 +224,12 @@ std::shared_ptr<const Executable> Engine::compile(std::span<const Tensor> inputs
   if (!device_.gpu) return prepare_for_cpu(lower_model(options_in_use(), inputs));
   std::shared_ptr<const runtime::Plan> plan =
       plan_fits_device() ? plan_ : make_plan(options_in_use(), inputs);
-  if (deciding_inputs_.empty() && deciding_shapes_.empty()) plan_ = plan;
+  if (deciding_inputs_.empty() && deciding_shapes_.empty()) {
+    if (!plan_ && options_.target == device_.target()) {
+      reporter_.notice("the engine's plan is from another release, so it was built again from its model");
+    }
+    plan_ = plan;
+  }
   return load_on_gpu(std::move(plan), device_.gpu->ordinal);
 }
 

@@ -77,6 +77,7 @@ def test_wrong_usage_exits_with_2(cli, words, message):
         ("bench m.onnx --shape y:1x8x6x6", "'y'"),
         ("bench m.onnx --shape x:1x9x6x6", "1x9x6x6"),
         ("bench m.onnx --device cuda", "--device cpu"),
+        ("build m.onnx -o m.engine --device cuda --target cpu", "contradicts"),
         ("bench m.onnx --json absent/r.json", "cannot write 'absent/r.json'"),
         ("build m.onnx -o absent/m.engine", "cannot write 'absent/m.engine'"),
         ("build m.onnx -o ./m.onnx", "the file that is being read"),
@@ -170,6 +171,13 @@ def test_inspect_describes_a_plan_without_its_gpu(cli):
     assert conv["tactic"] in [variant["tactic"] for variant in conv["variants"]]
     assert description["arena_bytes"] >= description["peak_live_bytes"]
     assert "c_node, y_node" in cli("inspect", "m.engine").stdout
+
+
+def test_a_model_is_tuned_for_the_inputs_that_are_given(cli):
+    description = json.loads(
+        cli("inspect", "m.onnx", "--input", "x.npy", "--device", "cpu", "--json", "-").stdout
+    )
+    assert description["symbols"] == [{"name": "N", "min": 0, "opt": 2, "max": None}]
 
 
 def test_names_never_reach_the_terminal_raw(cli):
