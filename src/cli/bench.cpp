@@ -68,10 +68,7 @@ void bench_command(const Arguments& arguments) {
   const std::vector<Tensor> inputs = subject.given_or_random_inputs();
   const Stopwatch building;
   const compiler::Engine& engine = *subject.engine();
-  // Random values must not decide a rank or an axis: without --input, such a model fails here and asks for
-  // it.
-  const auto executable = arguments.inputs.empty() ? engine.executable_for() : engine.executable_for(inputs);
-  compiler::Session session(executable, arguments.where.threads);
+  compiler::Session session(subject.executable_for(inputs), arguments.where.threads);
   result.build_s += building.seconds();
 
   result.device = engine.device().description();

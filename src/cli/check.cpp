@@ -97,8 +97,7 @@ void check_command(const Arguments& arguments) {
   const std::vector<io::DataSet> sets =
       has_data ? io::read_data_sets(subject.signature(), arguments.data_folder)
                : std::vector<io::DataSet>{{"Against the reference", subject.given_or_random_inputs(), {}}};
-  // Random values must not decide a rank or an axis: such a model fails here and asks for --input.
-  if (!has_data && arguments.inputs.empty()) subject.engine()->executable_for();
+  if (!has_data) subject.executable_for(sets[0].inputs);
 
   std::vector<measure::Sample> samples;
   for (const io::DataSet& set : sets) samples.push_back({set.inputs, set.outputs});

@@ -70,8 +70,10 @@ void print_steps(const compiler::Description& description) {
 void inspect_command(const Arguments& arguments) {
   check_result_path(arguments, arguments.json);
   Subject subject(arguments);
-  const std::vector<Tensor> inputs =
-      arguments.inputs.empty() ? std::vector<Tensor>() : subject.given_or_random_inputs();
+  // Only an engine that is compiled when it runs needs inputs, and those may be large.
+  const bool has_inputs =
+      !arguments.inputs.empty() || (!subject.is_model() && !arguments.build.shapes.empty());
+  const std::vector<Tensor> inputs = has_inputs ? subject.given_or_random_inputs() : std::vector<Tensor>();
   const compiler::Description description = compiler::describe(*subject.engine(), inputs);
   if (arguments.json != "-") {
     print_overview(description);

@@ -76,6 +76,15 @@ const std::shared_ptr<const compiler::Engine>& Subject::engine() {
   return engine_;
 }
 
+std::shared_ptr<const compiler::Executable> Subject::executable_for(std::span<const Tensor> inputs) {
+  try {
+    if (arguments_.inputs.empty()) return engine()->executable_for();
+  } catch (const onnx::NeedsInputValues& need) {
+    if (!need.inputs.empty()) throw;
+  }
+  return engine()->executable_for(inputs);
+}
+
 void check_result_path(const Arguments& arguments, const std::string& path) {
   if (path.empty() || path == "-") return;
   std::error_code ignored;

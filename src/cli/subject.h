@@ -26,6 +26,9 @@ class Subject {
 
   /// Builds a model the first time.
   const std::shared_ptr<const compiler::Engine>& engine();
+  /// For `given_or_random_inputs`. Random values must not decide a rank or an axis, so without --input such
+  /// a model fails here.
+  std::shared_ptr<const compiler::Executable> executable_for(std::span<const Tensor> inputs);
 
  private:
   Arguments arguments_;

@@ -155,3 +155,15 @@ def test_an_engine_that_waits_for_values_takes_them_from_files(cli, device, tmp_
     for command in ("bench", "check", "inspect"):
         assert "--input" in cli(command, "m.engine", status=1).stderr
         cli(command, "m.engine", "--input", "in.npz", *(("--duration", 0) if command == "bench" else ()))
+
+
+def test_an_engine_that_waits_for_sizes_needs_only_a_shape(cli, device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    models.save("m.onnx", "(float[N, 3] x) => (float[] y) { y = Squeeze(x) }")
+    cli("build", "m.onnx", "-o", "m.engine", "--device", device)
+    assert "'y' float32 3\n" in cli("inspect", "m.engine", "--shape", "x:1x3").stdout
+    assert "Passed" in cli("check", "m.engine", "--shape", "x:2x3").stdout
+    assert "1x3" in cli("bench", "m.engine", "--iterations", 1).stdout
+    np.save("x.npy", X)
+    cli("run", "m.onnx", "--input", "x.npy", "-o", "out", "--device", device)
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), X)
