@@ -79,8 +79,8 @@ def write_model(path: Path, kind: str, nodes: int) -> None:
 
 def measure_build(program: Path, model: Path, target: str) -> tuple[float, float]:
     """CPU seconds and peak MiB. Memory is read while it runs, since getrusage counts the parent's too."""
-    command: list[str | Path] = [program, "build", model, "-o", model.with_suffix(".engine"), "--target", target]
-    with subprocess.Popen([*command, "--effort", "0", "--no-cache"], stdout=subprocess.DEVNULL) as build:
+    options = ["--target", target, "--effort", "0", "--no-cache", "-o", str(model.with_suffix(".engine"))]
+    with subprocess.Popen([program, "build", model, *options], stdout=subprocess.DEVNULL) as build:
         peak_kib = 0
         while (ended := os.wait4(build.pid, os.WNOHANG))[0] == 0:
             for line in Path(f"/proc/{build.pid}/status").read_text().splitlines():

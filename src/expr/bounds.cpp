@@ -13,7 +13,8 @@ Bounds spanning(const ExprNode& node, std::initializer_list<Wide> candidates) {
   const Bounds type = bounds_of(node.dtype);
   const auto [low, high] = std::minmax(candidates);
   // Data may wrap. What is made of sizes describes memory, so it never gets that far.
-  const bool may_wrap = node.has_data || !node.has_symbols || node.dtype != DType::I64 || low > type.max || high < type.min;
+  const bool may_wrap =
+      node.has_data || !node.has_symbols || node.dtype != DType::I64 || low > type.max || high < type.min;
   if (may_wrap && (low < type.min || high > type.max)) return type;
   return {static_cast<int64_t>(std::max<Wide>(low, type.min)),
           static_cast<int64_t>(std::min<Wide>(high, type.max))};
