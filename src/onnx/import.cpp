@@ -9,6 +9,7 @@
 #include "onnx/order.h"
 #include "onnx/signature.h"
 #include "onnx/tensors.h"
+#include "onnx/typical_sizes.h"
 #include "support/text.h"
 
 namespace ferrule::onnx {
@@ -314,6 +315,7 @@ Model import_model(const Source& source, const ImportOptions& options, const Rep
     Importer importer(source, options, reporter);
     Model model = importer.run();
     importer.test_assumptions();
+    if (options.opt_shapes.empty()) fit_typical_sizes(model);
     return model;
   } catch (const NeedsInputValues& error) {
     throw NeedsInputValues(fmt::format("{}: {}", source.name, error.what()), error.inputs,

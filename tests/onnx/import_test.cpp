@@ -95,6 +95,14 @@ TEST(Import, RequirementsOnInputsComeFirstAndOnce) {
   EXPECT_EQ(std::count_if(nodes.begin(), nodes.end(), [](const Node& node) { return node.is_control(); }), 1);
 }
 
+TEST(Import, AGuessedTypicalSizeMovesToOneThatCanRun) {
+  const GraphWriter graph =
+      GraphWriter().input("x", {"n", "k"}).input("w", {"3000", "4"}).node("MatMul", {"x", "w"}, "y");
+  EXPECT_EQ(imported(graph).symbols[0].typical, 1);
+  EXPECT_EQ(imported(graph).symbols[1].typical, 3000);
+  EXPECT_EQ(imported(graph, {.opt_shapes = {{"x", {2, 7}}}}).symbols[1].typical, 7);
+}
+
 TEST(Import, SortsNodesAndSkipsThoseThatNoOutputNeeds) {
   const Model model = imported(GraphWriter()
                                    .input("x", {"2"})
