@@ -1,4 +1,4 @@
-"""The benchmark models, with seeded weights. Run it to export them to ONNX with a dynamic batch.
+"""The benchmark models, with seeded weights. Run it to export them to ONNX with a dynamic batch and length.
 
     python benchmarks/models.py resnet50 -o build/models [--dynamo]
 
@@ -10,38 +10,33 @@ import contextlib
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
-import torchvision
 
-INPUT_NAME = "input"
+import networks
+
 OUTPUT_NAME = "output"
 
-
-def random_images(batch: int) -> torch.Tensor:
-    return torch.randn(batch, 3, 224, 224)
-
-
-def measure_batch_norms(net: torch.nn.Module) -> torch.nn.Module:
-    """Takes the statistics from data. Without them, a network of random weights ignores its input."""
-    for module in net.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.reset_running_stats()
-            module.momentum = None
-            module.train()
-    with torch.no_grad():
-        net(random_images(8))
-    return net.eval()
+# By name, in the order of the network's arguments.
+Inputs = dict[str, torch.Tensor]
 
 
-def torchvision_model(name: str) -> torch.nn.Module:
-    net = torchvision.models.get_model(name).eval()
-    for module in net.modules():
-        if isinstance(module, torchvision.models.resnet.Bottleneck):
-            # As in a trained network, a block only nudges its input, so rounding errors do not grow.
-            torch.nn.init.constant_(module.bn3.weight, 0.2)
-    return measure_batch_norms(net)
+def random_images(batch: int, size: int = 224) -> Inputs:
+    return {"input": torch.randn(batch, 3, size, size)}
+
+
+def random_tokens(batch: int, length: int = 128) -> Inputs:
+    return {"input_ids": torch.randint(1, networks.VOCABULARY, (batch, length))}
+
+
+def padded_tokens(batch: int, length: int = 128) -> Inputs:
+    """Up to a quarter of each row is padding."""
+    used = torch.randint(length - length // 4 - 1, length, (batch, 1))
+    mask = (torch.arange(length) < used).long()
+    return {"input_ids": random_tokens(batch, length)["input_ids"] * mask, "attention_mask": mask}
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,10 @@ class Model:
     title: str
     make: Callable[[], torch.nn.Module]
     batches: tuple[int, ...]
-    make_input: Callable[[int], torch.Tensor] = random_images
+    # Takes the batch and, if it is not the usual one, the size of an image or the length of a text.
+    make_input: Callable[..., Inputs] = random_images
+    # Rewrites the network as PyTorch runs it fastest.
+    for_peers: Callable[[Any], torch.nn.Module] = lambda net: net
 
     def seeded(self) -> torch.nn.Module:
         torch.manual_seed(0)
@@ -57,25 +55,34 @@ class Model:
 
 
 MODELS = {
-    "resnet50": Model("ResNet-50", lambda: torchvision_model("resnet50"), (1, 8, 32, 128)),
-    "efficientnet_b0": Model("EfficientNet-B0", lambda: torchvision_model("efficientnet_b0"), (1, 32)),
-    "mobilenet_v2": Model("MobileNetV2", lambda: torchvision_model("mobilenet_v2"), (1, 32)),
+    "resnet50": Model("ResNet-50", networks.resnet50, (1, 8, 32, 128)),
+    "bert": Model("BERT-base", networks.Bert, (1, 32), random_tokens, networks.MergedBert),
+    "bert_masked": Model("BERT-base, masked", networks.Bert, (1, 32), padded_tokens, networks.MergedBert),
+    "vit": Model("ViT-B/16", networks.vit, (1, 32)),
+    "efficientnet_b0": Model("EfficientNet-B0", partial(networks.mobile_network, "efficientnet_b0"), (1, 32)),
+    "mobilenet_v2": Model("MobileNetV2", partial(networks.mobile_network, "mobilenet_v2"), (1, 32)),
+    "mobilenet_v3": Model("MobileNetV3-L", partial(networks.mobile_network, "mobilenet_v3_large"), (1, 16)),
+    "convnext_tiny": Model("ConvNeXt-T", networks.convnext_tiny, (1, 16)),
+    "unet": Model("U-Net", networks.unet, (1, 16), partial(random_images, size=256)),
 }
 
 
-def export(net: torch.nn.Module, example: torch.Tensor, path: Path, dynamo: bool = False) -> None:
+def export(
+    net: torch.nn.Module, example: Inputs, path: Path, dynamo: bool = False, fixed_shapes: bool = False
+) -> None:
     """The example needs a batch of two or more: the dynamo exporter takes a 1 for a constant."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    names = {"input_names": [INPUT_NAME], "output_names": [OUTPUT_NAME]}
+    is_text = "input_ids" in example
+    axes = {0: "batch", 1: "length"} if is_text else {0: "batch"}
+    if fixed_shapes:
+        axes = {}
+    settings: dict[str, Any] = {"input_names": list(example), "output_names": [OUTPUT_NAME]}
     if dynamo:
-        settings = {"opset_version": 20, "dynamic_shapes": ({0: torch.export.Dim("batch")},)}
+        settings |= {"opset_version": 20, "dynamic_shapes": (axes,) * len(example)}
     else:
-        settings = {
-            "opset_version": 17,
-            "dynamic_axes": {INPUT_NAME: {0: "batch"}, OUTPUT_NAME: {0: "batch"}},
-        }
-    with contextlib.redirect_stdout(sys.stderr):
-        torch.onnx.export(net, (example,), str(path), dynamo=dynamo, **names, **settings)
+        settings |= {"opset_version": 17, "dynamic_axes": dict.fromkeys([*example, OUTPUT_NAME], axes)}
+    with contextlib.redirect_stdout(sys.stderr), torch.no_grad():
+        torch.onnx.export(net, tuple(example.values()), str(path), dynamo=dynamo, **settings)
 
 
 def main() -> None:

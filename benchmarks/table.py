@@ -1,6 +1,9 @@
-"""Writes the results of gpu.py as the table of docs/performance.md.
+"""Writes the results of gpu.py and dynamic.py as the tables of docs/performance.md. It needs only Python.
 
-python benchmarks/table.py results.json [docs/performance.md]
+    python benchmarks/table.py results.json [more.json ...] [--page docs/performance.md | --print]
+
+Runs on the same kind of card with the same settings share a table, in which a later row replaces an earlier
+one of the same case. A row never mixes the times of two runs.
 """
 
 import argparse
@@ -11,41 +14,133 @@ from typing import Any
 PERFORMANCE_PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 BEGIN, END = "<!-- benchmarks/gpu.py writes from here -->", "<!-- to here -->"
 
+Result = dict[str, Any]
 
-def time_cell(result: dict[str, Any]) -> str:
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    rule = ["---"] + ["---:"] * (len(header) - 1)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
+def time_cell(result: Result | None) -> str:
+    if result is None:
+        return ""
     return f"{result['us']:,.0f}" if "us" in result else "failed"
 
 
-def render(results: dict[str, Any]) -> str:
-    peers = results["peers"]
-    header = ["Model", "Batch", "Ferrule", *peers, "Speed over the best peer", "Ferrule's error"]
-    rows = [header, ["---"] + ["---:"] * (len(header) - 1)]
-    for case in results["cases"]:
-        ours, theirs = case["ferrule"], [case["peers"][peer] for peer in peers]
-        best = min((result["us"] for result in theirs if "us" in result), default=None)
-        speed = f"**{best / ours['us']:.2f}x**" if best and "us" in ours else ""
-        error = f"{ours['relative_error']:.1e}" if "relative_error" in ours else ""
-        rows.append(
-            [case["title"], str(case["batch"]), time_cell(ours), *map(time_cell, theirs), speed, error]
-        )
-    absent = f" Not installed: {', '.join(results['absent_peers'])}." if results["absent_peers"] else ""
+def error_cell(result: Result, key: str = "relative_error") -> str:
+    return f"{result[key]:.1e}" if key in result else ""
+
+
+def speed_cell(ours: Result, theirs: list[Result]) -> str:
+    if "us" not in ours:
+        return ""
+    if not ours["accurate"]:
+        return "inaccurate"
+    times = [result["us"] for result in theirs if "us" in result]
+    if not times:
+        return ""
+    speed = f"{min(times) / ours['us']:.2f}x"
+    return f"**{speed}**" if len(times) == len(theirs) else f"at most {speed}"
+
+
+def peer_table(runs: list[Result]) -> str:
+    peers = list(dict.fromkeys(peer for run in runs for peer in run["peers"]))
+    absent = dict.fromkeys(peer for run in runs for peer in run["absent_peers"] if peer not in peers)
+    # A run that was cut short has rows that Ferrule never reached.
+    rows = {(row["case"], row["options"]): row for run in runs for row in run["rows"] if "ferrule" in row}
+    header = ["Model", "Batch", "Precision", "Ferrule", *peers, "Speed over the best peer"]
+    cells = [
+        [
+            row["title"] + (f" `{row['options']}`" if row["options"] else ""),
+            row["size"],
+            row["precision"],
+            time_cell(row["ferrule"]),
+            *(time_cell(row["peers"].get(peer)) for peer in peers),
+            # Against a peer's one stream, several would be an unfair match.
+            "" if "--streams" in row["options"] else speed_cell(row["ferrule"], list(row["peers"].values())),
+            error_cell(row["ferrule"]),
+            error_cell(row["ferrule"], "pytorch_error"),
+        ]
+        for row in rows.values()
+    ]
+    notes = ["Errors are relative L2 errors against PyTorch in strict fp32."]
+    judged = [row["ferrule"].get("error_against_onnx_runtime") for row in rows.values()]
+    if worst := max(filter(None, judged), default=None):
+        notes.append(f"ResNet-50 is within {worst:.1e} of ONNX Runtime in fp32.")
+    if any("--streams" in options for _, options in rows):
+        notes.append("With `--streams`, the time is the whole time over the runs of all streams.")
+    if "IREE" in peers:
+        notes.append("IREE is timed by the host's clock, so its time includes a launch and a wait.")
+    if absent:
+        notes.append(f"Not installed: {', '.join(absent)}.")
+    return markdown([*header, "Ferrule's error", "PyTorch's error"], cells) + f"\n{' '.join(notes)}\n"
+
+
+def range_cells(row: Result) -> list[str]:
+    ranged, fixed = row["range"], row["fixed"]
+    ratio = ""
+    if "us" in ranged and "us" in fixed:
+        accurate = ranged["accurate"] and fixed["accurate"]
+        ratio = f"{ranged['us'] / fixed['us']:.2f}" if accurate else "inaccurate"
+    times = [time_cell(ranged), time_cell(fixed), ratio]
+    return [row["title"], row["size"], row["precision"], *times, error_cell(ranged)]
+
+
+def range_table(runs: list[Result]) -> str:
+    entries = [entry for run in runs for entry in run["ranges"] if entry["rows"]]
+    ranges = {(entry["rows"][0]["case"], entry["options"]): entry for entry in entries}.values()
+    header = ["Model", "Shape", "Precision", "One engine for all", "Fixed shape", "Time ratio", "Error"]
+    text = markdown(header, [range_cells(row) for entry in ranges for row in entry["rows"]])
+    for entry in ranges:
+        text += f"\nThe one {entry['rows'][0]['title']} engine is built with `{entry['options']}`."
+        if (every := entry.get("every_batch")) and "failure" in every:
+            text += " It failed when every batch was run."
+        elif every:
+            text += (
+                f" With no compiler present, it ran all {every['batches']} batches,"
+                f" each within {every['tolerance']:.1e} of fp32."
+            )
+    return text + "\n"
+
+
+def caption(run: Result) -> str:
+    options = f" Engines are built with `{run['options']}`." if run["options"] else ""
     return (
-        f"{results['gpu']}, PyTorch {results['torch']}, fp16. Median microseconds of a run, over "
-        f"{results['duration_s']:g} s after a warm-up of {results['warmup_s']:g} s.{absent}\n\n"
-        + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        f"{run['gpu']}, PyTorch {run['torch']}. Median microseconds of a run, over {run['duration_s']:g} s "
+        f"after a warm-up of {run['warmup_s']:g} s.{options}\n"
     )
 
 
-def rewrite(page: Path, results: dict[str, Any]) -> None:
-    """Replaces what lies between the marks, or appends the marks and the table."""
+def render(runs: list[Result]) -> str:
+    parts = []
+    for text in dict.fromkeys(map(caption, runs)):
+        parts.append(text)
+        for key, make_table in (("rows", peer_table), ("ranges", range_table)):
+            if alike := [run for run in runs if caption(run) == text and key in run]:
+                parts.append(make_table(alike))
+    return "\n".join(parts)
+
+
+def rewrite(page: Path, runs: list[Result]) -> None:
+    """Replaces what lies between the marks, or appends the marks and the tables."""
     before, _, rest = (page.read_text() if page.exists() else "").partition(BEGIN)
     after = rest.partition(END)[2] or "\n"
-    page.write_text(f"{before}{BEGIN}\n{render(results)}{END}{after}")
+    page.write_text(f"{before}{BEGIN}\n{render(runs)}{END}{after}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Rewrite the GPU tables from saved results.")
+    parser.add_argument("results", nargs="+", type=Path)
+    parser.add_argument("--page", type=Path, default=PERFORMANCE_PAGE)
+    parser.add_argument("--print", action="store_true", help="print the tables and leave the page alone")
+    arguments = parser.parse_args()
+    runs = [json.loads(path.read_text()) for path in arguments.results]
+    if arguments.print:
+        print(render(runs), end="")
+    else:
+        rewrite(arguments.page, runs)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Rewrite the GPU table from saved results.")
-    parser.add_argument("results", type=Path)
-    parser.add_argument("page", type=Path, nargs="?", default=PERFORMANCE_PAGE)
-    arguments = parser.parse_args()
-    rewrite(arguments.page, json.loads(arguments.results.read_text()))
+    main()
