@@ -25,7 +25,7 @@ struct RightMatrices {
   StridedAxes depth;
   StridedAxis columns;
 
-  auto operator<=>(const RightMatrices&) const = default;
+  auto operator<=>(const RightMatrices&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// A part of one matrix: at most kDepthBlock by the width of a panel.

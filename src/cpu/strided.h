@@ -12,7 +12,7 @@ struct StridedAxis {
   int64_t extent = 1;
   int64_t stride = 0;
 
-  auto operator<=>(const StridedAxis&) const = default;
+  auto operator<=>(const StridedAxis&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// Some axes of a view. Their points are numbered with the last axis fastest.

@@ -42,9 +42,10 @@ TileRunner::TileRunner(const TileProgram& program, const Launch& launch, const D
 
   std::uninitialized_fill_n(walks_, extents.size(), AxisWalk());
   int64_t period = 1;
-  for (auto axis = row_axes.rbegin(); axis != row_axes.rend(); ++axis) {
-    walks_[*axis] = {0, period, extents[*axis]};
-    period *= extents[*axis];
+  for (size_t position = row_axes.size(); position-- > 0;) {
+    const int axis = row_axes[position];
+    walks_[axis] = {0, period, extents[axis]};
+    period *= extents[axis];
   }
   run_section(Level::Uniform, kVectorLanes, 1);
 }
