@@ -1,7 +1,7 @@
 # What several test programs share.
 file(GLOB helper_sources CONFIGURE_DEPENDS helpers/*.cpp)
 add_library(ferrule_test_helpers STATIC ${helper_sources})
-target_link_libraries(ferrule_test_helpers PUBLIC ferrule_ir)
+target_link_libraries(ferrule_test_helpers PUBLIC ferrule_passes)
 target_include_directories(ferrule_test_helpers PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(ferrule_test_helpers PRIVATE ${FERRULE_WARNINGS} -O0)
 

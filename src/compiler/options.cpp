@@ -83,6 +83,7 @@ passes::Options pass_options(const BuildOptions& options, const Model& model) {
   passes::Options result;
   result.precision = precision_named(precision_of(options));
   const std::optional<int> architecture = architecture_of(options.target);
+  result.for_gpu = architecture.has_value();
   result.tensor_cores = architecture && cuda::has_matrix_kernel(*architecture);
   for (const std::string& pattern : options.keep_fp32) {
     bool matched = false;

@@ -4,11 +4,15 @@
 
 #include "cpu/packed_weights.h"
 #include "cpu/prepared_program.h"
+#include "support/error.h"
 
 namespace ferrule::cpu {
 namespace {
 
 std::unique_ptr<Kernel> choose_kernel(const Segment& segment, const Step& step, PackedWeights& weights) {
+  if (step.as<NormAnchor>() != nullptr || step.as<AttentionAnchor>() != nullptr) {
+    internal_error("step '{}' was fused for a GPU", step.info.name);
+  }
   if (step.as<NoAnchor>() != nullptr) return map_kernel(segment, step);
   if (const auto* reduce = step.as<Reduce>()) return reduce_kernel(segment, step, *reduce);
   if (step.as<ScatterAnchor>() != nullptr) return scatter_kernel(segment, step);

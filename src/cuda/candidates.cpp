@@ -2,15 +2,25 @@
 
 #include <fmt/core.h>
 
+#include "cuda/attention_kernel.h"
 #include "cuda/backend.h"
 #include "cuda/generic_kernels.h"
 #include "cuda/hopper_kernel.h"
+#include "cuda/tiled_kernel.h"
+#include "expr/traverse.h"
 
 namespace ferrule::cuda {
 namespace {
 
 /// Generic tactics differ little, and each is a compile of its own.
 constexpr size_t kMatrixTacticsPerGeneric = 8;
+/// A product of so few rows leaves a tensor core's tile nearly empty.
+constexpr int64_t kFewRows = 4;
+
+bool has_few_rows(const Step& step, std::span<const int64_t> symbols) {
+  const size_t column_axis = step.as<ConvAnchor>() != nullptr ? 1 : step.domain.size() - 1;
+  return evaluate(product(step.domain), symbols) <= kFewRows * evaluate(step.domain[column_axis], symbols);
+}
 
 }  // namespace
 
@@ -20,7 +30,8 @@ CandidateList list_candidates(const StepView& view, const Target& target, std::s
                               size_t limit) {
   CandidateList list;
   std::string reason;
-  if (view.step.as<ConvAnchor>() != nullptr || view.step.as<MatMulAnchor>() != nullptr) {
+  const bool is_matrix = view.step.as<ConvAnchor>() != nullptr || view.step.as<MatMulAnchor>() != nullptr;
+  if (is_matrix) {
     const auto matrix = as_matrix_problem(view);
     const auto* problem = std::get_if<MatrixProblem>(&matrix);
     reason = problem == nullptr ? std::get<std::string>(matrix)
@@ -31,11 +42,24 @@ CandidateList list_candidates(const StepView& view, const Target& target, std::s
       list.ranked = hopper_candidates(view, *problem, target, symbols, limit);
     }
   }
-  std::vector<Candidate> generic =
-      generic_candidates(view, symbols, list.ranked.empty() ? limit / kMatrixTacticsPerGeneric + 1 : 1);
-  for (Candidate& candidate : generic) candidate.launch.fallback_reason = reason;
-  list.baseline = generic.front();
-  if (list.ranked.empty()) list.ranked = std::move(generic);
+  const size_t share = limit / kMatrixTacticsPerGeneric + 1;
+  if (view.step.as<AttentionAnchor>() != nullptr)
+    list.ranked = attention_candidates(view, target, symbols, share + 2);
+  const bool has_own_kernel = !list.ranked.empty();
+  const bool is_matrix_vector = is_matrix && has_few_rows(view.step, symbols);
+  std::vector<Candidate> plain =
+      generic_candidates(view, symbols, has_own_kernel && !is_matrix_vector ? 1 : share);
+  if (is_matrix && !has_own_kernel) list.ranked = tiled_candidates(view, target, symbols, share + 1);
+  for (Candidate& candidate : plain) {
+    if (is_matrix_vector)
+      candidate.launch.tactic.replace(0, std::string_view("generic").size(), "matrix-vector");
+    candidate.launch.fallback_reason =
+        is_matrix_vector && has_own_kernel ? "it is faster without, on so few rows" : reason;
+  }
+  for (Candidate& candidate : list.ranked) candidate.launch.fallback_reason = has_own_kernel ? "" : reason;
+  list.baseline = plain.front();
+  if (list.ranked.empty() || is_matrix_vector)
+    list.ranked.insert(list.ranked.end(), plain.begin(), plain.end());
   return list;
 }
 

@@ -120,11 +120,33 @@ std::string CodeWriter::statement_value(const Expr& expr) {
     case Op::Load:
       text = fmt::format("load({}, {}, {})", interface_.pointer(expr.id()), operand(1), operand(0));
       break;
-    default: text = operation_text(expr);
+    default:
+      if (interface_.allows_approximation() && expr.dtype() == DType::F32) text = approximation_text(expr);
+      if (text.empty()) text = operation_text(expr);
   }
   std::string name = new_name();
   line(fmt::format("const {} {} = {};", value_type(expr), name, text));
   return name;
+}
+
+std::string CodeWriter::approximation_text(const Expr& expr) const {
+  const auto text = [&](const Expr& part) { return texts_.at(part); };
+  const Expr& a = expr.operand(0);
+  if (expr.op() == Op::Exp || expr.op() == Op::Erf)
+    return fmt::format("op::approximate_{}({})", name_of(expr.op()), text(a));
+  if (expr.op() == Op::Div) {
+    const Expr& b = expr.operand(1);
+    if (b.op() != Op::Constant) return fmt::format("{} * approximate_reciprocal({})", text(a), text(b));
+    const auto reciprocal = static_cast<float>(1 / b.value().f);
+    return std::isnormal(reciprocal) ? fmt::format("{} * {}", text(a), literal(like(b, reciprocal))) : "";
+  }
+  for (size_t i = 0; expr.op() == Op::Add && i < 2; ++i) {
+    const Expr& product = expr.operand(i);
+    if (product.op() == Op::Mul)
+      return fmt::format("fmaf({}, {}, {})", text(product.operand(0)), text(product.operand(1)),
+                         text(expr.operand(1 - i)));
+  }
+  return {};
 }
 
 std::string CodeWriter::operation_text(const Expr& expr) const {
@@ -162,7 +184,7 @@ std::string CodeWriter::vector_load(const VectorLoad& vector) {
 
 void CodeWriter::load_vectors(std::span<const Expr> roots, int width) {
   for (const VectorLoad& vector : find_vector_loads(roots, width)) {
-    if (texts_.contains(vector.lanes[0])) continue;
+    if (std::ranges::all_of(vector.lanes, [&](const Expr& lane) { return texts_.contains(lane); })) continue;
     const std::string call = vector_load(vector);
     const std::string name = new_name();
     line(fmt::format("const auto {} = {};", name, call));
@@ -194,6 +216,18 @@ void CodeWriter::store(const LaneStores& stores) {
                    : fmt::format("{}{}[{}] = narrow<{}>({}[{}]);", condition, pointer, offset,
                                  stored_type(interface_.dtype_of(stores.slot)), values, lane));
   }
+}
+
+void CodeWriter::store_all(std::span<const LaneStores> stores, int width) {
+  load_vectors(expressions_of(stores), width);
+  for (const LaneStores& each : stores) store(each);
+}
+
+void CodeWriter::accumulate_product(const std::string& sum, const Expr& term) {
+  if (term.op() != Op::Mul) return line(fmt::format("{} += {};", sum, value(term)));
+  const std::string a = value(term.operand(0));
+  const std::string b = value(term.operand(1));
+  line(fmt::format("{0} = fma{1}({2}, {3}, {0});", sum, term.dtype() == DType::F32 ? "f" : "", a, b));
 }
 
 std::string combiner_text(KernelInterface& interface, Combine combine, DType dtype) {

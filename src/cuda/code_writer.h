@@ -31,6 +31,10 @@ class CodeWriter {
   /// Declares an array of the lanes' values, and gives its name.
   std::string lane_array(std::span<const Expr> values);
   void store(const LaneStores& stores);
+  /// Loads the vectors that they read, and stores each.
+  void store_all(std::span<const LaneStores> stores, int width);
+  /// Adds a float term to `sum`, in one rounding if the term is a product.
+  void accumulate_product(const std::string& sum, const Expr& term);
 
   void line(std::string_view text);
   const std::string& code() const { return code_; }
@@ -39,6 +43,8 @@ class CodeWriter {
   std::string new_name() { return "v" + std::to_string(variables_++); }
   std::string statement_value(const Expr& expr);
   std::string operation_text(const Expr& expr) const;
+  /// Empty where the exact form is as quick.
+  std::string approximation_text(const Expr& expr) const;
   std::string condition_prefix(const Expr& guard);
 
   KernelInterface& interface_;

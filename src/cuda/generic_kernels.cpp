@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "cuda/attention_kernel.h"
 #include "cuda/code_writer.h"
 #include "cuda/generic_reduction.h"
 #include "cuda/generic_shell.h"
+#include "cuda/norm_kernel.h"
 #include "expr/traverse.h"
 
 namespace ferrule::cuda {
@@ -45,8 +47,7 @@ Candidate map_kernel(const StepView& view) {
       stores_by_lane(step, lane_points(index(0, count), width, step.domain, step.order));
   KernelInterface interface(view);
   CodeWriter writer = start_point(interface, count);
-  writer.load_vectors(expressions_of(stores), width);
-  for (const LaneStores& store : stores) writer.store(store);
+  writer.store_all(stores, width);
   return generic_kernel(interface, "map", fmt::format("generic x{}", width), writer.code(),
                         ceil_div(count, kPointThreads), kPointThreads);
 }
@@ -102,6 +103,8 @@ Candidate row_kernel(const StepView& view) {
 std::vector<Candidate> generic_candidates(const StepView& view, std::span<const int64_t> symbols,
                                           size_t limit) {
   const Step& step = view.step;
+  if (step.as<NormAnchor>() != nullptr) return norm_candidates(view, symbols, limit);
+  if (step.as<AttentionAnchor>() != nullptr) return {generic_attention(view)};
   if (step.as<NoAnchor>() != nullptr) return {map_kernel(view)};
   if (const auto* scatter = step.as<ScatterAnchor>()) return {scatter_kernel(view, *scatter)};
   if (step.as<SortAnchor>() != nullptr || step.as<PrefixAnchor>() != nullptr) return {row_kernel(view)};

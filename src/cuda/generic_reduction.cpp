@@ -25,7 +25,7 @@ struct ReductionTactic {
   int parts = 1;
   double cost = 0;
 
-  int threads() const { return std::max(along || parts < 16 ? 128 : 256, parts); }
+  int threads() const { return along ? std::max(128, parts) : std::clamp(4 * parts, 128, 1024); }
 };
 
 /// Whether most loads that move with `axis` step through memory one element at a time.
@@ -56,13 +56,15 @@ std::vector<ReductionTactic> reduction_tactics(const StepView& view, const Reduc
     const Layout order = along ? Layout{} : step.order;
     const bool dense =
         is_dense_along(reduce.body, shape, order, along ? static_cast<int>(step.domain.size()) : 0);
-    const int width = dense ? widest_vector(view, innermost_extent(shape, order)) : 1;
-    for (int parts = 1; parts <= (along ? 1024 : 64); parts *= 2) {
+    // A block's partial results must fit its static shared memory.
+    const int widest = size_of(reduce.body.dtype()) > 4 && !along ? 4 : 8;
+    const int width = dense ? std::min(widest, widest_vector(view, innermost_extent(shape, order))) : 1;
+    for (int parts = 1; parts <= (along ? 1024 : 256); parts *= 2) {
       const double trips = std::ceil(length / parts / (along ? width : 1));
       if (parts > 1 && length / parts / (along ? width : 1) < 1) break;
       const double threads = outputs * parts / (along ? 1 : width);
       // A warp wastes most of each cache line unless its threads read neighbours.
-      const double neighbours = along ? parts : std::min(outputs / width, 32.0);
+      const double neighbours = along ? parts : std::min(outputs / width, std::max(128.0 / parts, 4.0));
       const double waste = dense ? std::max(1.0, 4 / neighbours) : 4;
       tactics.push_back({along, width, parts,
                          std::max(1.0, threads * waste / kBusyThreads) * (trips + 2 + std::log2(parts))});
@@ -88,12 +90,8 @@ std::string accumulation(KernelInterface& interface, const Reduce& reduce, const
   writer.load_vectors(terms, tactic.width);
   for (int lane = 0; lane < tactic.width; ++lane) {
     const Expr& term = terms[lane];
-    // Kernels are compiled without contraction, so the one place that wants it asks.
-    if (reduce.combine == Combine::Sum && is_float(dtype) && term.op() == Op::Mul) {
-      const std::string a = writer.value(term.operand(0));
-      const std::string b = writer.value(term.operand(1));
-      writer.line(fmt::format("sums[{0}] = fma{1}({2}, {3}, sums[{0}]);", lane,
-                              dtype == DType::F32 ? "f" : "", a, b));
+    if (reduce.combine == Combine::Sum && is_float(dtype)) {
+      writer.accumulate_product(fmt::format("sums[{}]", lane), term);
     } else {
       writer.line(fmt::format("sums[{0}] = combine(sums[{0}], {1});", lane, writer.value(term)));
     }
@@ -144,8 +142,7 @@ Candidate reduction_kernel(const StepView& view, const Reduce& reduce, const Red
 
   const std::vector<LaneStores> stores = stores_by_lane(step, outputs);
   writer.bind_accumulators(dtype, results, totals);
-  writer.load_vectors(expressions_of(stores), results);
-  for (const LaneStores& store : stores) writer.store(store);
+  writer.store_all(stores, results);
   return generic_kernel(
       interface, step.info.kind,
       fmt::format("generic {} x{} parts {}", tactic.along ? "along" : "across", tactic.width, tactic.parts),

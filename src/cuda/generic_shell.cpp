@@ -16,10 +16,11 @@ using namespace ferrule;
 
 extern "C" __global__ void __launch_bounds__({}) {}({}) {{
   start_next_kernel();
-  await_previous_kernel();
+{}  await_previous_kernel();
 {}}}
 )",
-                                 threads, candidate.kernel_name, declarations(interface.parameters()), body);
+                                 threads, candidate.kernel_name, declarations(interface.parameters()),
+                                 interface.constant_prefetches(), body);
   candidate.launch = {.when = boolean(true),
                       .blocks = blocks,
                       .threads = threads,

@@ -32,7 +32,7 @@ std::string wgmma_statement(DType dtype, int columns) {
 std::string tile_struct(const HopperTactic& tactic, DType dtype, const MatrixEpilogue& epilogue) {
   return fmt::format(R"(struct Tile {{
   static constexpr int kGroups = {}, kBlocks = {}, kColumns = {}, kDepth = {}, kSplits = {}, kStagings = {};
-  static constexpr bool kLoadsEarly = {};
+  static constexpr bool kLoadsEarly = {}, kPingPong = {};
 
   static void multiply(float (&d)[kColumns / 2], u64 a, u64 b, int adds) {{
     {}
@@ -40,7 +40,7 @@ std::string tile_struct(const HopperTactic& tactic, DType dtype, const MatrixEpi
 }};
 )",
                      tactic.groups, tactic.blocks, tactic.columns, kDepthBytes / size_of(dtype),
-                     tactic.splits, tactic.stagings, tactic.loads_early(epilogue),
+                     tactic.splits, tactic.stagings, tactic.loads_early(epilogue), tactic.ping_pong,
                      wgmma_statement(dtype, tactic.columns));
 }
 
@@ -86,6 +86,7 @@ Candidate hopper_kernel(const StepView& view, const MatrixProblem& problem, cons
   candidate.kernel_name = fmt::format(
       "ferrule_wgmma_{}_{}x{}{}{}", name_of(problem.dtype), tactic.rows(), tactic.columns,
       tactic.splits > 1 ? fmt::format("_split{}", tactic.splits) : "", tactic.stagings > 0 ? "_staged" : "");
+  if (tactic.ping_pong) candidate.kernel_name += "_pingpong";
   std::vector<KernelInterface::Parameter> parameters = interface.parameters();
   parameters.insert(parameters.end(), epilogue.parameters.begin(), epilogue.parameters.end());
   const std::span own = interface.parameters();

@@ -17,6 +17,8 @@ constexpr int kMostStages = 12;
 constexpr int kMostResident = 4;
 /// What a consumer thread needs besides its sums and early loads.
 constexpr int kSpareRegisters = 32;
+/// A bias, an addend and a clamp need no more than those.
+constexpr int kPlainOperations = 4;
 
 int64_t tiles_along(int64_t size, int64_t tile) { return (size + tile - 1) / tile; }
 
@@ -35,22 +37,24 @@ double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem
                                           tiles_along(problem.columns, tactic.columns) * tactic.splits);
   const double turns = std::ceil(blocks / target.multiprocessors);
   const double together = std::min<double>(turns, tactic.resident);
+  const double overlapping = tactic.ping_pong ? 2 * together : together;
   const auto steps = static_cast<double>(tiles_along(problem.depth_steps, tactic.splits));
 
   const double multiplying = tile_rows / 64 * std::max(2 * tile_columns, 64 + tile_columns);
-  const double loading = (tile_rows + tile_columns) * kDepthBytes / 48;
+  const double loading = (tile_rows + tile_columns) * kDepthBytes / 60;
   const double waiting =
       steps * turns > tactic.stages * together ? 900 / ((tactic.stages - 1) * together) : 0;
   const double main_loop = steps * std::max({multiplying, loading, waiting});
 
   const bool has_addend = epilogue.element_bytes > 0 || epilogue.addend;
-  double finishing =
-      150 + tile_rows * tile_columns / tactic.groups / (tactic.stagings > 0 ? 16 : 12) / tactic.splits;
+  double finishing = 150 + 64 * tactic.blocks * tile_columns * (1 + epilogue.operations / 8.0) /
+                               (tactic.stagings > 0 ? 20 : 16) / tactic.splits;
   if (has_addend && tactic.stagings == 0 && !tactic.loads_early(epilogue)) finishing += 15 * tile_columns;
   if (has_addend && tactic.stagings < 2 && turns > together) finishing += std::max(0.0, 900 - main_loop);
   if (tactic.splits > 1) finishing += 400 + tile_rows * tile_columns / 8;
   // Blocks that share a multiprocessor hide each other's epilogues.
-  return turns * std::max(main_loop + finishing / together / together, (main_loop + finishing) / together) +
+  return turns * std::max(main_loop + finishing / overlapping / overlapping,
+                          (main_loop + finishing) / overlapping) +
          finishing;
 }
 
@@ -60,6 +64,7 @@ void add_residencies(std::vector<HopperTactic>& tactics, HopperTactic tactic, co
   const int64_t blocks =
       tiles_along(rows, tactic.rows()) * tiles_along(problem.columns, tactic.columns) * tactic.splits;
   const int64_t turns = tiles_along(blocks, target.multiprocessors);
+  if (tactic.ping_pong && turns < 2) return;
   if (tactic.splits > 1 && (turns > 2 || problem.depth_steps < 2 * int64_t{tactic.splits})) return;
   const int64_t steps = tiles_along(problem.depth_steps, tactic.splits);
   // One block more than the grid needs leaves room for the next kernel to start.
@@ -91,15 +96,15 @@ int HopperTactic::resident_by_registers(const MatrixEpilogue& epilogue) const {
   // Each quarter of a multiprocessor has 512 registers for a lane, and holds whole warps.
   const int registers = sums_per_thread(*this) +
                         (loads_early(epilogue) ? early_registers(*this, epilogue) : 0) + kSpareRegisters +
-                        (splits > 1 ? 24 : 0);
-  return std::min(512 / std::max(registers, 64) * 4 / (threads() / 32), kMostResident);
+                        (splits > 1 || epilogue.operations > kPlainOperations ? 24 : 0);
+  return std::clamp(512 / std::max(registers, 64) * 4 / (threads() / 32), 1, kMostResident);
 }
 
 int HopperTactic::shared_bytes(const MatrixEpilogue& epilogue) const {
   constexpr int kPartialBytes = 1024;
   const int partials =
       static_cast<int>(tiles_along(rows() * columns * 4 / kPartialBytes, splits)) * (splits - 1);
-  return partials * kPartialBytes + stagings * rows() * columns * 2 +
+  return partials * kPartialBytes + stagings * 64 * groups * blocks * columns * 2 +
          stages * (rows() + columns) * kDepthBytes + 4 * groups * columns / 8 * epilogue.column_bytes +
          kBarrierBytes;
 }
@@ -107,6 +112,7 @@ int HopperTactic::shared_bytes(const MatrixEpilogue& epilogue) const {
 std::string HopperTactic::name() const {
   std::string text =
       fmt::format("wgmma {}x{} groups {} stages {} resident {}", rows(), columns, groups, stages, resident);
+  if (ping_pong) text += " ping-pong";
   if (splits > 1) text += fmt::format(" split {}", splits);
   if (stagings > 0) text += fmt::format(" staged {}", stagings);
   return text;
@@ -128,6 +134,11 @@ std::vector<HopperTactic> hopper_tactics(const MatrixProblem& problem, const Hop
       add(tile);
       for (const int stagings : {1, 2}) {
         if (epilogues.staged && columns % 64 == 0) add({groups, blocks, columns, 1, stagings});
+      }
+      for (const int stagings : {0, 1}) {
+        if (groups > 1 || columns < 64 || (stagings > 0 && (!epilogues.staged || columns % 64 != 0)))
+          continue;
+        add({.groups = 2, .blocks = blocks, .columns = columns, .stagings = stagings, .ping_pong = true});
       }
       for (const int splits : {2, 3, 4, 6, 8}) {
         if (blocks == 1 && groups <= 2 && columns <= 128) add({groups, blocks, columns, splits});

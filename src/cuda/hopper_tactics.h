@@ -21,7 +21,10 @@ struct HopperTactic {
   /// Blocks that are meant to share a multiprocessor.
   int resident = 1;
 
-  int rows() const { return 64 * groups * blocks; }
+  /// Two groups take whole tiles in turn.
+  bool ping_pong = false;
+
+  int rows() const { return 64 * (ping_pong ? 1 : groups) * blocks; }
   int threads() const { return 128 * groups + 32; }
   /// Whether the epilogue's inputs are loaded into registers before the main loop.
   bool loads_early(const MatrixEpilogue& epilogue) const;

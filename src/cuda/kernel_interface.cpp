@@ -5,12 +5,27 @@
 #include <algorithm>
 #include <array>
 
+#include "expr/traverse.h"
+
 namespace ferrule::cuda {
 namespace {
 
 /// Far above the ids of a model's own symbols.
 constexpr int kFirstPassedSymbol = 1 << 30;
 constexpr Bounds kInt32 = {std::numeric_limits<int32_t>::min(), std::numeric_limits<int32_t>::max()};
+
+constexpr int64_t kLargestPrefetchedConstant = 256 << 10;
+
+bool tolerates_approximation(const StepView& view) {
+  const auto is_half = [&](const Store& store) { return view.buffer(store.slot).dtype == DType::F16; };
+  const auto jumps = [](const Expr& expr) {
+    const Op op = expr.op();
+    if (expr.operands().empty() || !is_float(expr.operand(0).dtype())) return false;
+    return !is_float(expr.dtype()) || op == Op::Floor || op == Op::Ceil || op == Op::Round || op == Op::Rem;
+  };
+  return std::ranges::all_of(view.step.stores, is_half) &&
+         std::ranges::none_of(post_order(expressions_of(view.step)), jumps);
+}
 
 }  // namespace
 
@@ -30,7 +45,21 @@ std::string_view value_type(const Expr& expr) {
   return fits ? "i32" : value_type(expr.dtype());
 }
 
-KernelInterface::KernelInterface(const StepView& view) : view_(view) {}
+KernelInterface::KernelInterface(const StepView& view)
+    : view_(view), allows_approximation_(tolerates_approximation(view)) {}
+
+std::string KernelInterface::constant_prefetches() const {
+  std::string text;
+  for (int slot = 0; slot < view_.packed_slot(); ++slot) {
+    const Buffer& buffer = view_.buffer(slot);
+    const std::string name = fmt::format("buffer{}", slot);
+    if (buffer.place != Place::Constant || !has(name) ||
+        buffer.byte_size().bounds().max > kLargestPrefetchedConstant)
+      continue;
+    text += fmt::format("  prefetch_constant({}, {});\n", name, buffer.byte_size().bounds().max);
+  }
+  return text;
+}
 
 DType KernelInterface::dtype_of(int slot) const {
   if (slot != view_.packed_slot()) return view_.buffer(slot).dtype;

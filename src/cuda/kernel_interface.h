@@ -31,6 +31,11 @@ class KernelInterface {
   std::string failure_statement();
 
   DType dtype_of(int slot) const;
+  /// Whether float32 arithmetic may be a few units in the last place off: the step's results are rounded to
+  /// float16, and nothing in it turns a small difference into a jump.
+  bool allows_approximation() const { return allows_approximation_; }
+  /// Statements that prefetch the small constants among the parameters.
+  std::string constant_prefetches() const;
   /// A new symbol that is passed `value`, an int32 that is not negative. Code that uses it in place of a
   /// size is the same for steps that differ in that size.
   Expr as_argument(const Expr& value);
@@ -45,6 +50,7 @@ class KernelInterface {
   bool has(const std::string& name) const;
 
   const StepView& view_;
+  bool allows_approximation_;
   std::vector<Parameter> parameters_;
   std::vector<runtime::Argument> arguments_;
   std::map<int, Expr> passed_values_;

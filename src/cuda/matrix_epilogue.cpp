@@ -129,6 +129,11 @@ class EpilogueWriter {
   }
 
   MatrixEpilogue assembled() {
+    for (const Expr& expr : post_order(expressions_of(view_.step))) {
+      const bool is_slow =
+          (expr.op() >= Op::Sqrt && expr.op() <= Op::Atanh) || expr.op() == Op::Div || expr.op() == Op::Pow;
+      if (is_float(expr.dtype()) && expr.op() >= Op::Cast) result_.operations += is_slow ? 5 : 1;
+    }
     // An empty struct still takes its alignment.
     result_.column_bytes = std::max(result_.column_bytes, 16);
     const bool touches_memory = result_.element_bytes > 0 ||

@@ -17,6 +17,8 @@ struct MatrixEpilogue {
   /// The sizes of its PerColumn and PerElement structs.
   int column_bytes = 0;
   int element_bytes = 0;
+  /// Roughly the instructions that it takes for each element.
+  int operations = 0;
   /// For a staged epilogue: the matrices that pass through shared memory.
   std::optional<runtime::TensorMap> result;
   std::optional<runtime::TensorMap> addend;

@@ -99,7 +99,8 @@ Expr guarded(const Expr& root, const Expr& guard) {
   if (guard.is_true()) return root;
   return rewrite(root, [&](const Expr& expr) {
     if (expr.op() == Op::Check) return check(expr.operand(0), expr.operand(1) || !guard);
-    if (expr.op() != Op::Load) return expr;
+    // A negative slot stands for a value that the kernel has at hand.
+    if (expr.op() != Op::Load || expr.id() < 0) return expr;
     std::vector<Expr> operands = expr.operands();
     operands[0] = operands[0] && guard;
     return with_operands(expr, std::move(operands));

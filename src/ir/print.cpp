@@ -51,10 +51,29 @@ std::string text_of(const View& view) {
                      to_string(view.shape), list_text(view.strides));
 }
 
+std::string text_of(const NormAnchor& norm) {
+  std::string text = "norm";
+  for (size_t i = 0; i < norm.stages.size(); ++i) {
+    const NormAnchor::Stage& stage = norm.stages[i];
+    text +=
+        fmt::format("\n    {} = {} of {}", to_string(stage_result(static_cast<int>(i), stage.body.dtype())),
+                    name_of(stage.combine), to_string(stage.body));
+  }
+  return text;
+}
+
+std::string text_of(const AttentionAnchor& attention) {
+  return fmt::format("attention of ({}) to ({}) over ({}) scored {}{}", text_of(attention.queries),
+                     text_of(attention.keys), text_of(attention.values), to_string(attention.score),
+                     attention.zero_if_nan ? " zero if nan" : "");
+}
+
 std::string text_of(const Anchor& anchor) {
   return std::visit(
       Overloaded{[](const NoAnchor&) { return std::string("map"); },
                  [](const Reduce& reduce) { return text_of(reduce); },
+                 [](const NormAnchor& norm) { return text_of(norm); },
+                 [](const AttentionAnchor& attention) { return text_of(attention); },
                  [](const ConvAnchor& a) {
                    return fmt::format("{} of ({}) by ({})", text_of(a.conv), text_of(a.input),
                                       text_of(a.weights));

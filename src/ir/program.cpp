@@ -1,6 +1,7 @@
 #include "ir/program.h"
 
 #include "support/error.h"
+#include "support/overloaded.h"
 
 namespace ferrule {
 namespace {
@@ -66,10 +67,39 @@ std::optional<Tensor> constant_view(const Program& program, const Segment& segme
   return program.constants[buffer.position].gathered(*dims, *strides, *offset);
 }
 
+Expr stage_result(int stage, DType dtype) { return load(-2 - stage, dtype, {0}); }
+
+void transform_step(Step& step, const std::function<Expr(const Expr&)>& transform,
+                    const std::function<int(int)>& renumber) {
+  const auto slots = [&](auto&... holders) { ((holders.slot = renumber(holders.slot)), ...); };
+  std::visit(Overloaded{[](NoAnchor&) {}, [&](Reduce& reduce) { reduce.body = transform(reduce.body); },
+                        [&](ConvAnchor& conv) { slots(conv.input, conv.weights); },
+                        [&](MatMulAnchor& matmul) { slots(matmul.a, matmul.b); },
+                        [&](ScatterAnchor& scatter) { scatter.guard = transform(scatter.guard); },
+                        [&](SortAnchor& sort) { slots(sort); }, [&](PrefixAnchor& prefix) { slots(prefix); },
+                        [&](NormAnchor& norm) {
+                          for (NormAnchor::Stage& stage : norm.stages) stage.body = transform(stage.body);
+                        },
+                        [&](AttentionAnchor& attention) {
+                          slots(attention.queries, attention.keys, attention.values);
+                          attention.score = transform(attention.score);
+                        }},
+             step.anchor);
+  for (Store& store : step.stores) {
+    store.value = transform(store.value);
+    store.offset = transform(store.offset);
+    slots(store);
+  }
+}
+
 std::vector<Expr> expressions_of(const Step& step) {
   std::vector<Expr> expressions;
   if (const auto* reduce = step.as<Reduce>()) expressions.push_back(reduce->body);
   if (const auto* scatter = step.as<ScatterAnchor>()) expressions.push_back(scatter->guard);
+  if (const auto* attention = step.as<AttentionAnchor>()) expressions.push_back(attention->score);
+  if (const auto* norm = step.as<NormAnchor>()) {
+    for (const NormAnchor::Stage& stage : norm->stages) expressions.push_back(stage.body);
+  }
   for (const Store& store : step.stores) expressions.insert(expressions.end(), {store.offset, store.value});
   return expressions;
 }

@@ -55,8 +55,34 @@ struct PrefixAnchor {
   int slot = 0;
 };
 
-using Anchor =
-    std::variant<NoAnchor, Reduce, ConvAnchor, MatMulAnchor, ScatterAnchor, SortAnchor, PrefixAnchor>;
+/// Reductions over the same rows, each of which may use the results before it, as in a norm or a softmax.
+/// The domain is [rows, length]. A store whose offset does not use axis 1 is made once for a row.
+struct NormAnchor {
+  struct Stage {
+    Combine combine = Combine::Sum;
+    Expr body;
+  };
+  std::vector<Stage> stages;
+};
+
+/// What stands for the result of a Norm's stage in later stages and in the stores.
+Expr stage_result(int stage, DType dtype);
+
+/// softmax(score) times `values`. The domain is [batch..., queries, value size], and the views, of one 16-bit
+/// type with dense and aligned heads, have its batch dimensions.
+struct AttentionAnchor {
+  /// [batch..., queries, head size], [batch..., keys, head size] and [batch..., keys, value size].
+  View queries;
+  View keys;
+  View values;
+  /// Over [batch..., queries, keys], with the product of the query and the key as the Accumulator.
+  Expr score;
+  /// Whether a row of weights that is NaN, as a fully masked one is, counts as zeros.
+  bool zero_if_nan = false;
+};
+
+using Anchor = std::variant<NoAnchor, Reduce, ConvAnchor, MatMulAnchor, ScatterAnchor, SortAnchor,
+                            PrefixAnchor, NormAnchor, AttentionAnchor>;
 
 /// buffer[offset] = value, rounded to the buffer's type.
 struct Store {
@@ -108,6 +134,10 @@ std::optional<Tensor> constant_view(const Program& program, const Segment& segme
 
 /// The expressions in which a step loads, and its stores' offsets.
 std::vector<Expr> expressions_of(const Step& step);
+
+/// Applies `transform` to those expressions, and `renumber` to the slots that the step names outside them.
+void transform_step(Step& step, const std::function<Expr(const Expr&)>& transform,
+                    const std::function<int(int)>& renumber);
 
 /// Says all that decides what a step computes, and no names: equal steps give equal text.
 std::string structure_of(const Segment& segment, const Step& step);

@@ -17,6 +17,30 @@ inline void await_previous_kernel() {
 #endif
 }
 
+/// Starts a constant on its way to the L2 cache, with all threads of the grid sharing the work.
+inline void prefetch_constant(const void* data, int bytes) {
+  const unsigned long long line = (blockIdx.x * 1ULL * blockDim.x + threadIdx.x) * 128;
+  if (line < bytes) asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(data) + line));
+}
+
+/// The value of the lane whose number differs from this one's in `bits`. The whole warp must call it.
+template <class T>
+T exchange(T value, int bits) {
+  return static_cast<T>(__shfl_xor_sync(~0U, value, bits));
+}
+
+// These two are good to about 2^-22, and take subnormal numbers for zero.
+
+inline float approximate_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+inline float approximate_reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 inline float half_to_float(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -1,4 +1,4 @@
-// Work that the threads of one block share. All of them must make each call.
+// Work on whole rows. All threads of a block must make each call of a function here.
 #pragma once
 
 #include "scalar.cuh"
@@ -24,6 +24,43 @@ void combine_parts(T (&results)[N], Combine combine) {
     }
   }
 }
+
+/// `kParts` neighbouring threads each hold a part of one result, and all get the whole. Each call in a kernel
+/// has its own `kCall`, and so its own shared memory.
+template <int kThreads, int kParts, int kCall, class T, class Combine>
+T share_total(T part, Combine combine) {
+#pragma unroll
+  for (int bits = 1; bits < kParts && bits < 32; bits *= 2) part = combine(part, exchange(part, bits));
+  if constexpr (kParts > 32) {
+    __shared__ T warps[kThreads / 32];
+    if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = part;
+    __syncthreads();
+    const T* own = warps + threadIdx.x / kParts * (kParts / 32);
+    part = own[0];
+#pragma unroll
+    for (int warp = 1; warp < kParts / 32; ++warp) part = combine(part, own[warp]);
+  }
+  return part;
+}
+
+/// The softmax-weighted sum of values that come one at a time. It is one thread's own.
+struct OnlineSoftmax {
+  float largest = -bit_cast<float>(0x7F800000);
+  float total = 0;
+  float sum = 0;
+
+  void add(float score, float value) {
+    const float next = op::max(largest, score);
+    const float shift = next == -bit_cast<float>(0x7F800000) ? 0 : next;
+    const float decay = expf(largest - shift);
+    const float weight = expf(score - shift);
+    total = total * decay + weight;
+    sum = sum * decay + weight * value;
+    largest = next;
+  }
+
+  float result(bool zero_if_nan) const { return zero_if_nan && !(total > 0) ? 0 : sum / total; }
+};
 
 /// Each thread runs over one stretch of the row twice: for its total, then from the total of those before it.
 template <int kThreads, class In, class Out, class T, class Combine>

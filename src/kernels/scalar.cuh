@@ -13,6 +13,18 @@ using Wrapping = Choose<sizeof(T) == 8, u64, u32>;
 inline float round_to_half(float a) { return widen(narrow<Half>(a)); }
 inline float round_to_bfloat(float a) { return widen(narrow<BFloat>(a)); }
 
+// For results that are rounded to float16 anyway.
+
+inline float approximate_exp(float a) { return approximate_exp2(a * 1.44269504F); }
+
+/// Within 1e-6: the polynomial is a fit of log2(erfc(t)), and falls without bound.
+inline float approximate_erf(float a) {
+  const float t = fabsf(a);
+  const float fit = fmaf(fmaf(fmaf(fmaf(-0.0029441598F, t, 0.029590048F), t, -0.14866564F), t, -0.91850936F),
+                         t, -1.627889F);
+  return copysignf(1 - approximate_exp2(fit * t), a);
+}
+
 template <class T>
 T add(T a, T b) {
   return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));

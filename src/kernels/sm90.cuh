@@ -49,6 +49,18 @@ struct Barrier {
   }
 };
 
+// Two warp groups take turns, each waiting on a barrier of its own.
+
+inline void await_turn(int group) {
+  if (group == 0) asm volatile("bar.sync 1, 256;" ::: "memory");
+  if (group != 0) asm volatile("bar.sync 2, 256;" ::: "memory");
+}
+
+inline void pass_turn(int to_group) {
+  if (to_group == 0) asm volatile("bar.arrive 1, 256;" ::: "memory");
+  if (to_group != 0) asm volatile("bar.arrive 2, 256;" ::: "memory");
+}
+
 // Clusters.
 
 inline void publish_barriers_to_cluster() {

@@ -2,7 +2,8 @@
 //
 // One producer warp fills a ring of stages, each 128 bytes of depth for a tile's rows and columns. Each group
 // of four consumer warps multiplies `kBlocks` blocks of 64 rows. A block of threads strides over the tiles.
-// With `kSplits` over 1, a cluster shares one tile's depth instead.
+// With `kSplits` over 1, a cluster shares one tile's depth instead. With `kPingPong`, two groups take whole
+// tiles in turn, so that the epilogue of one runs beside the products of the other.
 #pragma once
 
 #include "sm90.cuh"
@@ -41,7 +42,8 @@ struct Window {
 
 template <class Tile, class Epilogue>
 class MatrixKernel {
-  static constexpr int kRows = 64 * Tile::kGroups * Tile::kBlocks;
+  static constexpr int kTeams = Tile::kPingPong ? Tile::kGroups : 1;
+  static constexpr int kRows = 64 * Tile::kGroups * Tile::kBlocks / kTeams;
   static constexpr int kColumns = Tile::kColumns;
   static constexpr int kWarps = 4 * Tile::kGroups;
   static constexpr int kInputBytes = kRows * 128;
@@ -58,6 +60,12 @@ class MatrixKernel {
       if (++stage < stages) return;
       stage = 0;
       parity ^= 1;
+    }
+
+    void skip(int steps) {
+      const u32 laps = static_cast<u32>(stage + steps) / stages;
+      stage += steps - laps * stages;
+      parity ^= laps % 2;
     }
   };
 
@@ -89,7 +97,7 @@ class MatrixKernel {
     if (warp == kWarps) {
       if (lane < problem_.stages) {
         full_[lane].initialize(1);
-        empty_[lane].initialize(kWarps);
+        empty_[lane].initialize(kWarps / kTeams);
       }
       if (lane == 0) prefetch(input);
     } else {
@@ -177,12 +185,13 @@ class MatrixKernel {
     }
   }
 
-  void multiply(float (&sums)[Tile::kBlocks][kColumns / 2], Ring& ring, int warp, int lane) const {
+  void multiply(float (&sums)[Tile::kBlocks][kColumns / 2], Ring& ring, int warp, int lane,
+                bool hands_over) const {
     int previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step, previous = ring.stage, ring.advance()) {
       const u32 stage = ring_ + ring.stage * kStageBytes;
-      const u64 input = describe_tile(stage + warp / 4 * Tile::kBlocks * 8192);
+      const u64 input = describe_tile(stage + Octets<Tile>::first_row(warp / 4 * 4, 0) * 128);
       const u64 weights = describe_tile(stage + kInputBytes);
       full_[ring.stage].wait(ring.parity);
       wgmma_fence();
@@ -199,6 +208,7 @@ class MatrixKernel {
       wgmma_wait<1>();
       if (step > 0 && lane == 0) empty_[previous].arrive();
     }
+    if (hands_over) pass_turn(1 - warp / 4);
     wgmma_wait<0>();
 #pragma unroll
     for (auto& block : sums) pin(block);
@@ -208,14 +218,17 @@ class MatrixKernel {
   void consume(Output& output, const Epilogue& epilogue, int warp, int lane) const {
     PerColumn* operands = column_operands_ + warp * kColumns / 8;
     Ring ring{problem_.stages};
-    for (int tile = blockIdx.x; tile < tiles_; tile += gridDim.x) {
+    const int team = Tile::kPingPong ? warp / 4 : 0;
+    const int first_tile = blockIdx.x + team * gridDim.x;
+    const int stride = kTeams * gridDim.x;
+    for (int tile = first_tile; tile < tiles_; tile += stride) {
       Corner corner = corner_of(tile);
       // Each lane fetches the constants of eight columns now, and shares them after the main loop.
       PerColumn fetched = {};
       if (lane < kColumns / 8 && corner.column + lane * 8 < problem_.columns)
         fetched = epilogue.load_columns(corner.column / 8 + lane);
       compute_now(corner.row, corner.column);
-      const bool is_first = tile == blockIdx.x;
+      const bool is_first = tile == first_tile;
       if (is_first) {
         if constexpr (Tile::kSplits > 1) cluster_wait();
         await_previous_kernel();
@@ -223,10 +236,14 @@ class MatrixKernel {
       output.begin(corner, is_first);
 
       float sums[Tile::kBlocks][kColumns / 2];
-      multiply(sums, ring, warp, lane);
+      if (Tile::kPingPong && tile != blockIdx.x) {
+        ring.skip(steps_);
+        await_turn(team);
+      }
+      multiply(sums, ring, warp, lane, Tile::kPingPong && tile + gridDim.x < tiles_);
 
       if (lane < kColumns / 8) operands[lane] = fetched;
-      if (tile + gridDim.x < tiles_) output.anticipate([&] { return corner_of(tile + gridDim.x); });
+      if (tile + stride < tiles_) output.anticipate([&] { return corner_of(tile + stride); });
       __syncwarp();
       output.finish(corner, sums, operands);
       if constexpr (Tile::kSplits > 1) break;

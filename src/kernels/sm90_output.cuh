@@ -21,7 +21,7 @@ struct Octets {
 
   /// The first of a warp's 16 rows in a block, within the tile.
   static int first_row(int warp, int block) {
-    return (warp / 4 * Tile::kBlocks + block) * 64 + warp % 4 * 16;
+    return ((Tile::kPingPong ? 0 : warp / 4) * Tile::kBlocks + block) * 64 + warp % 4 * 16;
   }
   static constexpr int block(int octet) { return octet % kPerSpan / 2; }
   static int row_in_warp(int octet) { return threadIdx.x % 32 / 4 + octet % 2 * 8; }

@@ -16,6 +16,24 @@ constexpr size_t kLargestStep = 600;
 constexpr int kCheapOperations = 2;
 constexpr int kNoStep = -1;
 
+/// For a reader that transposes and then merges axes: the order of the source's axes in which it walks them.
+std::optional<Layout> order_of_merged_axes(const Expr& access, const Shape& shape, const Shape& source) {
+  constexpr size_t kHighestRank = 6;
+  if (source.size() > kHighestRank || source.size() <= shape.size() || load_indices(access).empty())
+    return std::nullopt;
+  if (std::ranges::any_of(load_indices(access), &Expr::has_data)) return std::nullopt;
+  const Expr own = flatten_indices(indices_over(shape), shape);
+  Layout order = axis_order({}, source.size());
+  do {
+    // The innermost axis must move with the reader's own, which rules out most orders cheaply.
+    const Expr& innermost = load_indices(access)[order.back()];
+    const bool plausible = !innermost.has_indices() || shape.back().is(1) ||
+                           uses_axis(innermost, static_cast<int>(shape.size()) - 1);
+    if (plausible && flatten_indices(load_indices(access), source, order) == own) return order;
+  } while (std::next_permutation(order.begin(), order.end()));
+  return std::nullopt;
+}
+
 /// The coordinates at which a reader of `shape` takes the element `source_at` of `source`, if `access` takes
 /// each element exactly once: as it is, reshaped or transposed.
 std::optional<std::vector<Expr>> invert_access(const Expr& access, const Shape& shape, const Value& source,
@@ -25,7 +43,13 @@ std::optional<std::vector<Expr>> invert_access(const Expr& access, const Shape& 
     return source_at;
   if (product(shape) != product(source.shape)) return std::nullopt;
   const auto affine = as_affine(flatten_indices(load_indices(access), source.shape), shape.size());
-  if (!affine || !affine->offset.is(0)) return std::nullopt;
+  if (!affine) {
+    const std::optional<Layout> walk =
+        shape.empty() ? std::nullopt : order_of_merged_axes(access, shape, source.shape);
+    if (!walk) return std::nullopt;
+    return unflatten_offset(flatten_indices(source_at, source.shape, *walk), shape);
+  }
+  if (!affine->offset.is(0)) return std::nullopt;
   // The strides must be those of a dense tensor, in some order of the axes.
   Layout order = axis_order({}, shape.size());
   auto unplaced_end = order.end();

@@ -104,6 +104,9 @@ std::optional<Packing> packing_for(const Graph& graph, const Node& node) {
   if (conv == nullptr || conv->groups != 1 || conv->dilations != Dims{1, 1}) return std::nullopt;
   const Tensor& weights = graph.values[node.inputs[1]].constant;
   if (weights.size() == 0 || graph.values[node.inputs[0]].shape[1].op() != Op::Constant) return std::nullopt;
+  // On a single pixel, the launch for the copy would cost more than the convolution.
+  const Shape& output = graph.values[node.outputs[0]].shape;
+  if (output[2].is(1) && output[3].is(1)) return std::nullopt;
   const DType dtype = weights.dtype();
   if (dtype != DType::F16 && dtype != DType::BF16 && !conv->allow_tf32) return std::nullopt;
   return best_packing(*conv, weights.dims(), size_of(dtype));

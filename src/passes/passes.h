@@ -17,6 +17,13 @@ void remove_dead_code(Graph& graph);
 /// Folds a per-channel scale after a convolution, such as a batch norm's, into its weights.
 void fold_channel_scales(Graph& graph);
 
+/// Moves a constant factor on an operand of a product of two activations, as attention has, onto the result.
+void hoist_operand_scales(Graph& graph);
+
+/// Joins products of one input with different weights, such as the queries, keys and values of attention,
+/// where the results are only read through views.
+void merge_sibling_products(Graph& graph);
+
 /// Chooses the type in which each float32 value is stored. Arithmetic stays in float32.
 void choose_precision(Graph& graph, const Options& options);
 
@@ -29,5 +36,8 @@ void choose_layouts(Graph& graph);
 
 /// Lets readers index through movement and index-only Maps, which so cost no memory.
 void inline_movement(Graph& graph);
+
+/// Makes two reductions of one that has too few results to keep a GPU busy.
+void split_long_reductions(Graph& graph, std::span<const int64_t> typical_symbols);
 
 }  // namespace ferrule::passes

@@ -2,6 +2,7 @@
 
 #include "passes/emit_steps.h"
 #include "passes/fuse.h"
+#include "passes/merge_steps.h"
 #include "passes/passes.h"
 #include "passes/plan_memory.h"
 #include "passes/split_segments.h"
@@ -28,18 +29,26 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
   run_pass("fold_constants", [](Graph& /*folded while splitting*/) {});
   // Scales fold before weights are rounded, and packing needs to know the rounded type.
   if (options.optimize) run_pass("fold_channel_scales", fold_channel_scales);
+  if (options.optimize) run_pass("hoist_operand_scales", hoist_operand_scales);
+  if (options.optimize && options.for_gpu) run_pass("merge_sibling_products", merge_sibling_products);
   run_pass("choose_precision", [&](Graph& graph) { choose_precision(graph, options); });
   if (options.optimize && options.tensor_cores)
     run_pass("pack_narrow_convolutions", pack_narrow_convolutions);
   run_pass("choose_layouts", choose_layouts);
   if (options.optimize) run_pass("inline_movement", inline_movement);
-
   const std::vector<int64_t> typical = typical_values(model.symbols);
+  if (options.for_gpu)
+    run_pass("split_long_reductions", [&](Graph& graph) { split_long_reductions(graph, typical); });
+
   Program program{std::move(split.schedule), {}, {}};
   ConstantPool constants;
   for (const Graph& graph : split.segments) {
     program.segments.push_back(
         emit_steps(graph, fuse(graph, typical, options.optimize), model.origins, constants));
+    if (options.optimize && options.for_gpu) {
+      merge_row_steps(program.segments.back(), typical);
+      if (options.tensor_cores) merge_attention_steps(program.segments.back());
+    }
     plan_memory(program.segments.back(), typical);
   }
   program.constants = constants.take();

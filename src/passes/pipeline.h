@@ -18,6 +18,9 @@ struct Options {
   bool tensor_cores = false;
   /// If unset, nothing is folded into weights or fused: each node is a step.
   bool optimize = true;
+  /// Shape the steps for a GPU, where a launch is dear and a row is shared by many threads. Only the CUDA
+  /// backend runs the Norm and Attention steps that this makes.
+  bool for_gpu = false;
 };
 
 /// Runs every pass, in order.

@@ -6,9 +6,11 @@
 #include "cuda/backend.h"
 #include "cuda/candidates.h"
 #include "cuda/kernel_compiler.h"
+#include "helpers/fused_cases.h"
 #include "helpers/matrix_cases.h"
 #include "helpers/random_graph.h"
 #include "passes/pipeline.h"
+#include "schedule/bind.h"
 
 namespace ferrule::testing {
 namespace {
@@ -25,8 +27,9 @@ TEST(Compile, TheMatrixKernelHasNoSpillsAndNoSerialisedWgmma) {
   std::set<std::string> seen;
   for (const MatrixCase& test : matrix_cases()) {
     const std::vector<cuda::Candidate> candidates = matrix_candidates(test);
+    ASSERT_TRUE(candidates[0].launch.tensor_cores)
+        << test.name << ": " << candidates[0].launch.fallback_reason;
     for (const cuda::Candidate& candidate : candidates) {
-      ASSERT_TRUE(candidate.launch.tensor_cores) << test.name << ": " << candidate.launch.fallback_reason;
       const bool is_new =
           test.tries_every_tactic && seen.insert(all ? candidate.source : candidate.kernel_name).second;
       if (&candidate == candidates.data() || (is_new && (all || seen.size() % 4 == 0)))
@@ -40,6 +43,21 @@ TEST(Compile, TheMatrixKernelHasNoSpillsAndNoSerialisedWgmma) {
   compiler.compile(sources);
   for (const cuda::Candidate& candidate : chosen)
     EXPECT_EQ(compiler.get(candidate.source).flaw, "") << candidate.launch.tactic;
+}
+
+TEST(Compile, FusedStepsHaveNoSpills) {
+  const std::vector<int> architectures = {80, 86, 90, 120};
+  size_t turn = 0;
+  for (const FusedCase& test : fused_cases()) {
+    const int architecture = architectures[turn++ % architectures.size()];
+    cuda::KernelCompiler compiler(architecture, DiskCache(default_cache_folder()));
+    const Program program = lower_for_gpu(test);
+    const Segment& segment = program.segments.at(0);
+    const cuda::Candidate best = cuda::list_candidates({program, segment, segment.steps.back()}, {},
+                                                       typical_values(test.model.symbols), 1)
+                                     .ranked.at(0);
+    EXPECT_EQ(compiler.get(best.source).flaw, "") << test.name << ": " << best.launch.tactic;
+  }
 }
 
 TEST(Compile, LayersThatDifferOnlyInSizeShareTheirKernels) {

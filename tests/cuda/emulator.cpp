@@ -130,8 +130,9 @@ class EmulatedExecutor final : public Executor {
     for (int64_t& value : values) arguments.push_back(&value);
     const auto entry = reinterpret_cast<Entry>(dlsym(library_, fmt::format("entry{}", kernel).c_str()));
     const std::string& source = candidates_[kernel].source;
-    const bool has_barriers =
-        source.find("combine_parts<") != std::string::npos || source.find("_row<") != std::string::npos;
+    const bool has_barriers = source.find("combine_parts<") != std::string::npos ||
+                              source.find("_row<") != std::string::npos ||
+                              source.find("share_total<") != std::string::npos;
     for (int64_t block = evaluate(launch.blocks, symbols); block-- > 0;) {
       const auto body = [&](int thread) { entry(arguments.data(), block, thread); };
       if (has_barriers) Fibers::current().run(launch.threads, body);

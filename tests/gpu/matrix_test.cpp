@@ -7,6 +7,7 @@
 #include "cuda/candidates.h"
 #include "cuda/plan_builder.h"
 #include "gpu/gpu_test.h"
+#include "gpu/guarded_run.h"
 #include "helpers/difference.h"
 #include "helpers/matrix_cases.h"
 #include "passes/pipeline.h"
@@ -15,33 +16,7 @@
 namespace ferrule::testing {
 namespace {
 
-constexpr int64_t kGuardBytes = 1 << 16;
 constexpr size_t kSampledTactics = 8;
-
-std::vector<Tensor> run_guarded(const Schedule& schedule, Executor& executor, const MatrixCase& test,
-                                const std::vector<Tensor>& like) {
-  std::vector<DeviceTensor> inputs;
-  for (const Tensor& input : test.inputs) inputs.push_back(to_device(executor, input));
-  std::vector<DeviceTensor> outputs;
-  for (const Tensor& output : like) {
-    const std::string poison(output.byte_size() + 2 * kGuardBytes, '\xFF');
-    const std::shared_ptr<void> whole = executor.allocate(std::ssize(poison));
-    executor.upload(whole.get(), poison.data(), std::ssize(poison));
-    outputs.push_back(
-        {output.dtype(), output.dims(), {whole, static_cast<char*>(whole.get()) + kGuardBytes}});
-  }
-  ScheduleRunner(schedule, executor).enqueue(inputs, outputs);
-  std::vector<Tensor> results;
-  for (const DeviceTensor& output : outputs) {
-    results.push_back(to_host(executor, output));
-    for (const int64_t offset : {-kGuardBytes, output.byte_size()}) {
-      std::string band(kGuardBytes, '\0');
-      executor.download(band.data(), static_cast<char*>(output.data.get()) + offset, kGuardBytes);
-      EXPECT_EQ(band.find_first_not_of('\xFF'), std::string::npos) << "a guard band was written";
-    }
-  }
-  return results;
-}
 
 struct Trial {
   MatrixCase test;
@@ -56,6 +31,8 @@ Trial trial_of(const MatrixCase& test, const cuda::Target& target) {
   for (const Step& step : segment.steps) {
     std::vector<cuda::Candidate> all =
         cuda::list_candidates({trial.program, segment, step}, target, {}, 1000).ranked;
+    if (all[0].launch.tensor_cores)
+      std::erase_if(all, [](const cuda::Candidate& other) { return !other.launch.tensor_cores; });
     const size_t stride = test.tries_every_tactic ? 1 : all.size() / kSampledTactics + 1;
     std::vector<cuda::Candidate>& chosen = trial.candidates.emplace_back();
     for (size_t i = 0; i < all.size(); i += stride) chosen.push_back(all[i]);
@@ -93,7 +70,7 @@ TEST_F(GpuTest, EveryMatrixTacticIsRightOnRaggedShapes) {
       for (size_t step = 0; step < launches.size(); ++step)
         builder.plan().segments[0].steps[step].variants = {launches[step]};
       const std::vector<Tensor> actual =
-          run_guarded(trial.program.schedule, *executor_for(builder.finish()), trial.test, expected);
+          run_guarded(trial.program.schedule, *executor_for(builder.finish()), trial.test.inputs, expected);
       // Most tactics sum in the same order, and comparing bytes is quick.
       if (std::ranges::equal(actual, verified, [](const Tensor& a, const Tensor& b) {
             return a.bytes().view() == b.bytes().view();

@@ -18,7 +18,8 @@ TEST_F(GpuTest, RandomGraphsAgreeWithTheReference) {
     const bool half = seeds[i] % 2 == 1;
     const Program program =
         passes::lower(graph.model, {.precision = half ? passes::Precision::Fp16 : passes::Precision::Fp32,
-                                    .tensor_cores = cuda::has_matrix_kernel(device.architecture)});
+                                    .tensor_cores = cuda::has_matrix_kernel(device.architecture),
+                                    .for_gpu = true});
     const auto executor = executor_for(cuda::make_plan(program, options(0)));
     ScheduleRunner runner(program.schedule, *executor);
     for (const std::vector<Tensor>& inputs : graph.input_sets) {

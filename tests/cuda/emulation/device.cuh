@@ -57,6 +57,20 @@ namespace ferrule {
 
 inline void start_next_kernel() {}
 inline void await_previous_kernel() {}
+inline void prefetch_constant(const void* /*data*/, int /*bytes*/) {}
+inline float approximate_exp2(float value) { return exp2f(value); }
+inline float approximate_reciprocal(float value) { return 1 / value; }
+
+template <class T>
+T exchange(T value, int bits) {
+  static T values[1024];
+  values[threadIdx.x] = value;
+  __syncthreads();
+  value = values[threadIdx.x ^ bits];
+  __syncthreads();
+  return value;
+}
+
 inline float half_to_float(unsigned short bits) { return host.from_half(bits); }
 inline unsigned short float_to_half(float value) { return host.to_half(value); }
 inline unsigned floats_to_halves(float low, float high) {

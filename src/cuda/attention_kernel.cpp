@@ -1,0 +1,227 @@
+#include "cuda/attention_kernel.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/code_writer.h"
+#include "cuda/generic_shell.h"
+#include "expr/traverse.h"
+
+namespace ferrule::cuda {
+namespace {
+
+constexpr int kKeysPerTile = 64;
+constexpr int kLanesPerOctet = 8;
+/// The least that any chip since sm_80 gives a block.
+constexpr int kAttentionSharedBytes = 99 << 10;
+
+struct AttentionTactic {
+  int warps = 4;
+  /// Blocks of 16 queries for each warp.
+  int blocks = 1;
+  int stages = 2;
+  double cost = 0;
+
+  int rows() const { return 16 * blocks * warps; }
+};
+
+struct AttentionSizes {
+  explicit AttentionSizes(const Step& step)
+      : anchor(std::get<AttentionAnchor>(step.anchor)),
+        batch_shape(step.domain.begin(), step.domain.end() - 2),
+        queries(step.domain.end()[-2]),
+        keys(anchor.keys.shape.end()[-2]),
+        head(anchor.keys.shape.back().value().i),
+        value(step.domain.back().value().i) {}
+
+  int stage_bytes() const {
+    return static_cast<int>(kKeysPerTile * ((((head + 31) / 32) | 1) * 64 + (value + 31) / 32 * 64 + 16));
+  }
+
+  /// [batch..., first, second], with the batch as index 0.
+  std::vector<Expr> at(const Expr& first, const Expr& second) const {
+    std::vector<Expr> point = unflatten_offset(index(0, product(batch_shape)), batch_shape);
+    point.insert(point.end(), {first, second});
+    return point;
+  }
+
+  const AttentionAnchor& anchor;
+  Shape batch_shape;
+  Expr queries;
+  Expr keys;
+  int64_t head;
+  int64_t value;
+};
+
+Expr score_at(const AttentionAnchor& anchor, std::span<const Expr> point, int lane) {
+  return rewrite(substitute_indices(anchor.score, point), [&](const Expr& expr) {
+    return expr.op() == Op::Accumulator ? lane_accumulator(DType::F32, lane) : expr;
+  });
+}
+
+/// The members of the struct through which the kernel reaches this step's buffers and expressions.
+std::string problem_methods(KernelInterface& interface, const Step& step, const AttentionSizes& sizes) {
+  const auto new_writer = [&] { return CodeWriter(interface, {"batch", "row", "octet"}, 4); };
+  std::string text;
+  for (const auto& [name, view] : {std::pair{"query", &sizes.anchor.queries},
+                                   {"key", &sizes.anchor.keys},
+                                   {"value", &sizes.anchor.values}}) {
+    CodeWriter writer = new_writer();
+    const std::string offset = writer.value(view->offset_of(sizes.at(index(1, view->shape.end()[-2]), 0)));
+    text += fmt::format("  auto {}(int batch, int row) const {{\n{}    return {} + {};\n  }}\n", name,
+                        writer.code(), interface.pointer(view->slot), offset);
+  }
+
+  const Expr row = index(1, sizes.queries);
+  std::vector<Expr> scores;
+  std::vector<std::vector<Expr>> outputs;
+  for (int lane = 0; lane < kLanesPerOctet; ++lane) {
+    const Expr key = index(2, ceil_div(sizes.keys, kLanesPerOctet)) * kLanesPerOctet + lane;
+    scores.push_back(guarded(score_at(sizes.anchor, sizes.at(row, key), lane), less(key, sizes.keys)));
+    outputs.push_back(sizes.at(row, index(2, sizes.value / kLanesPerOctet) * kLanesPerOctet + lane));
+  }
+  CodeWriter scoring = new_writer();
+  scoring.bind_accumulators(DType::F32, kLanesPerOctet, "scores");
+  scoring.load_vectors(scores, kLanesPerOctet);
+  scoring.line(fmt::format("for (int i = 0; i < 8; ++i) scores[i] = {}[i];", scoring.lane_array(scores)));
+  text += fmt::format("  void score(int batch, int row, int octet, float (&scores)[8]) const {{\n{}  }}\n",
+                      scoring.code());
+
+  CodeWriter finishing = new_writer();
+  finishing.bind_accumulators(DType::F32, kLanesPerOctet, "sums");
+  finishing.store_all(stores_by_lane(step, outputs), kLanesPerOctet);
+  return text + fmt::format(
+                    "  void finish(int batch, int row, int octet, const float (&sums)[8]) const {{\n{}  }}\n",
+                    finishing.code());
+}
+
+std::vector<AttentionTactic> attention_tactics(const AttentionSizes& sizes, const Target& target,
+                                               std::span<const int64_t> symbols) {
+  const auto typical = [&](const Expr& size) {
+    return std::max(1.0, static_cast<double>(evaluate(size, symbols)));
+  };
+  const double queries = typical(sizes.queries);
+  const double key_tiles = std::ceil(typical(sizes.keys) / kKeysPerTile);
+  std::vector<AttentionTactic> tactics;
+  for (const auto& [warps, blocks] :
+       {std::pair{1, 1}, {2, 1}, {4, 1}, {7, 1}, {8, 1}, {2, 2}, {4, 2}, {7, 2}}) {
+    for (const int stages : {2, 4}) {
+      AttentionTactic tactic{warps, blocks, stages};
+      if ((blocks > 1 && sizes.head + sizes.value > 128) || (stages > 2 && key_tiles <= 2) ||
+          stages * sizes.stage_bytes() > kAttentionSharedBytes)
+        continue;
+      const double turns = std::ceil(typical(product(sizes.batch_shape)) *
+                                     std::ceil(queries / tactic.rows()) / target.multiprocessors);
+      // A block pays for bringing in the keys, and a quarter of a multiprocessor for each block of queries.
+      tactic.cost = std::max(turns * warps / 4, 1.0) * (0.2 + 0.8 * blocks) + 0.4 * turns + 1.0 / warps +
+                    (turns > 2 ? 0.1 : -0.1) * stages;
+      tactics.push_back(tactic);
+    }
+  }
+  std::ranges::stable_sort(tactics, {}, &AttentionTactic::cost);
+  return tactics;
+}
+
+}  // namespace
+
+std::vector<Candidate> attention_candidates(const StepView& view, const Target& target,
+                                            std::span<const int64_t> symbols, size_t limit) {
+  const AttentionSizes sizes(view.step);
+  KernelInterface interface(view);
+  const std::string methods = problem_methods(interface, view.step, sizes);
+  const std::vector<KernelInterface::Parameter> fields = interface.parameters();
+  interface.add("int", "queries", runtime::Integer{sizes.queries});
+  interface.add("int", "keys", runtime::Integer{sizes.keys});
+  const DType dtype = view.buffer(sizes.anchor.queries.slot).dtype;
+  constexpr int64_t kLargest = int64_t{1} << 30;
+
+  std::vector<Candidate> candidates;
+  for (const AttentionTactic& tactic : attention_tactics(sizes, target, symbols)) {
+    if (candidates.size() == limit) break;
+    Candidate& candidate = candidates.emplace_back();
+    candidate.kernel_name =
+        fmt::format("ferrule_attention_mma_{}_{}x{}", name_of(dtype), tactic.rows(), sizes.head);
+    candidate.source =
+        fmt::format(R"(#include "attention.cuh"
+using namespace ferrule;
+
+struct Tile {{
+  using Element = {};
+  static constexpr int kWarps = {}, kBlocks = {}, kStages = {}, kHead = {}, kValue = {};
+  static constexpr bool kZeroIfNan = {};
+}};
+
+struct Problem {{
+  {};
+{}}};
+
+extern "C" __global__ void __launch_bounds__({}) {}({}) {{
+  extern __shared__ __align__(128) char shared[];
+  const Problem problem{{{}}};
+  AttentionKernel<Tile, Problem>(shared, problem, queries, keys).run();
+}}
+)",
+                    stored_type(dtype), tactic.warps, tactic.blocks, tactic.stages, sizes.head, sizes.value,
+                    sizes.anchor.zero_if_nan, declarations(fields, ";\n  "), methods, 32 * tactic.warps,
+                    candidate.kernel_name, declarations(interface.parameters()), names(fields));
+    candidate.launch = {
+        .when = less(0, sizes.keys) && less(sizes.keys, kLargest) && less(sizes.queries, kLargest),
+        .blocks = product(sizes.batch_shape) * ceil_div(sizes.queries, tactic.rows()),
+        .threads = 32 * tactic.warps,
+        .shared_bytes = tactic.stages * sizes.stage_bytes(),
+        .arguments = interface.arguments(),
+        .tactic = fmt::format("mma attention {} queries warps {} stages {}", tactic.rows(), tactic.warps,
+                              tactic.stages),
+        .tensor_cores = true};
+  }
+  return candidates;
+}
+
+Candidate generic_attention(const StepView& view) {
+  constexpr int kThreads = 128;
+  const Step& step = view.step;
+  const AttentionSizes sizes(step);
+  const AttentionAnchor& anchor = sizes.anchor;
+  const Expr count = product(step.domain);
+  const auto output = lane_points(index(0, count), 1, step.domain, {});
+  const auto at = [&](const Expr& first, const Expr& second) {
+    std::vector<Expr> point(output[0].begin(), output[0].end() - 2);
+    point.insert(point.end(), {first, second});
+    return point;
+  };
+  const auto element = [&](const View& from, const Expr& first, const Expr& second) {
+    return load(from.slot, DType::F32, {from.offset_of(at(first, second))});
+  };
+  const Expr row = output[0].end()[-2];
+  const Expr key = index(1, sizes.keys);
+  const Expr feature = index(2, sizes.head);
+
+  KernelInterface interface(view);
+  CodeWriter dot(interface, {"point", "key", "feature"}, 6);
+  dot.line(fmt::format("product[0] += {};", dot.value(element(anchor.queries, row, feature) *
+                                                      element(anchor.keys, key, feature))));
+  CodeWriter weigh(interface, {"point", "key"}, 4);
+  weigh.bind_accumulators(DType::F32, 1, "product");
+  const std::string score = weigh.value(score_at(anchor, at(row, key), 0));
+  weigh.line(
+      fmt::format("softmax.add({}, {});", score, weigh.value(element(anchor.values, key, output[0].back()))));
+
+  CodeWriter writer(interface, {"point"}, 2);
+  writer.line(point_declaration(count, kThreads, "threadIdx.x"));
+  writer.line(fmt::format("if (point >= {}) return;", writer.value(count)));
+  const std::string keys = writer.value(sizes.keys);
+  writer.line(fmt::format(
+      "OnlineSoftmax softmax;\n  for ({} key = 0; key < {}; ++key) {{\n    float product[] = {{0}};\n"
+      "    for (int feature = 0; feature < {}; ++feature) {{\n{}    }}\n{}  }}",
+      value_type(sizes.keys), keys, sizes.head, dot.code(), weigh.code()));
+  writer.line(
+      fmt::format("const float sums[] = {{softmax.result({} || {} == 0)}};", anchor.zero_if_nan, keys));
+  writer.bind_accumulators(DType::F32, 1, "sums");
+  writer.store_all(stores_by_lane(step, output), 1);
+  return generic_kernel(interface, "attention", "generic", writer.code(), ceil_div(count, kThreads),
+                        kThreads);
+}
+
+}  // namespace ferrule::cuda

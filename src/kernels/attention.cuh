@@ -1,0 +1,274 @@
+// Fused attention on mma.sync, for sm_80 and later. A warp keeps its queries and their results in registers,
+// and runs an online softmax over tiles of 64 keys that the block brings through shared memory.
+//
+// A dot product does not mind the order of its terms, nor a softmax that of its keys. The kernel picks orders
+// in which each thread holds eight neighbours, so that queries, keys and masks all load 16 bytes at a time.
+#pragma once
+
+#include "scalar.cuh"
+
+namespace ferrule {
+
+template <class Tile, class Problem>
+class AttentionKernel {
+  using T = typename Tile::Element;
+  using Chunk = Vector<T, 8>;
+  static constexpr int kThreads = 32 * Tile::kWarps;
+  static constexpr int kBlocks = Tile::kBlocks;
+  static constexpr int kKeys = 64;
+  /// Heads are padded with zeros to spans of 32.
+  static constexpr int kHeadSpans = (Tile::kHead + 31) / 32;
+  static constexpr int kValueSpans = (Tile::kValue + 31) / 32;
+  /// These pitches are free of bank conflicts.
+  static constexpr int kKeyPitch = (kHeadSpans | 1) * 64;
+  static constexpr int kValuePitch = kValueSpans * 64 + 16;
+  static constexpr int kStageBytes = kKeys * (kKeyPitch + kValuePitch);
+  static constexpr float kLog2E = 1.44269504F;
+
+ public:
+  AttentionKernel(char* shared, const Problem& problem, int queries, int keys)
+      : shared_(shared), problem_(problem), queries_(queries), keys_(keys) {
+    constexpr int kRows = 16 * kBlocks * Tile::kWarps;
+    const u32 tiles = (queries + kRows - 1) / kRows;
+    batch_ = blockIdx.x / tiles;
+    first_row_ = blockIdx.x % tiles * kRows + threadIdx.x / 32 * 16 * kBlocks;
+  }
+
+  void run() {
+    start_next_kernel();
+    await_previous_kernel();
+#pragma unroll
+    for (int stage = 0; stage < Tile::kStages; ++stage) load_keys(stage * kKeys, stage);
+    load_queries();
+    for (int first_key = 0, stage = 0; first_key < keys_;
+         first_key += kKeys, stage = (stage + 1) % Tile::kStages) {
+      asm volatile("cp.async.wait_group %0;" ::"n"(Tile::kStages - 1) : "memory");
+      __syncthreads();
+      if (first_row_ < queries_) attend(first_key, shared_ + stage * kStageBytes);
+      const int next = first_key + Tile::kStages * kKeys;
+      if (next < keys_) __syncthreads();
+      load_keys(next, stage);
+    }
+    if (first_row_ < queries_) finish();
+  }
+
+ private:
+  static int quad() { return threadIdx.x % 4; }
+  int row(int block, int half) const { return first_row_ + block * 16 + half * 8 + threadIdx.x % 32 / 4; }
+  int clamped_row(int block, int half) const { return min(row(block, half), queries_ - 1); }
+
+  static void copy_or_zero(char* to, const T* from, bool exists) {
+    asm volatile(
+        "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(static_cast<u32>(__cvta_generic_to_shared(to))),
+        "l"(from), "r"(exists ? 16 : 0)
+        : "memory");
+  }
+
+  static void multiply(float (&d)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
+    if constexpr (kSame<T, Half>) {
+      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+          "{%0,%1,%2,%3};"
+          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+          : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+    } else {
+      asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+          "{%0,%1,%2,%3};"
+          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+          : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+    }
+  }
+
+  template <int kSpans, class Visit>
+  static void for_each_chunk(Visit visit) {
+    constexpr int kChunks = kKeys * kSpans * 4;
+#pragma unroll
+    for (int first = 0; first < kChunks; first += kThreads) {
+      const u32 chunk = first + threadIdx.x;
+      if (kChunks % kThreads == 0 || chunk < kChunks) visit(chunk / (kSpans * 4), chunk % (kSpans * 4));
+    }
+  }
+
+  /// Always commits a group, so that the count of pending groups stays fixed.
+  void load_keys(int first_key, int stage) const {
+    if (first_key < keys_) {
+      char* keys = shared_ + stage * kStageBytes;
+      char* values = keys + kKeys * kKeyPitch;
+      for_each_chunk<kHeadSpans>([&](int key, int chunk) {
+        const bool exists = first_key + key < keys_ && chunk * 8 < Tile::kHead;
+        copy_or_zero(keys + key * kKeyPitch + chunk * 16,
+                     problem_.key(batch_, min(first_key + key, keys_ - 1)) + (exists ? chunk * 8 : 0),
+                     exists);
+      });
+      for_each_chunk<kValueSpans>([&](int key, int chunk) {
+        const bool exists = first_key + key < keys_ && chunk * 8 < Tile::kValue;
+        // Values lie in the order in which the accumulators hold their keys.
+        const int line = key / 32 * 32 + key % 8 / 2 * 8 + key % 32 / 8 * 2 + key % 2;
+        copy_or_zero(values + line * kValuePitch + chunk * 16,
+                     problem_.value(batch_, min(first_key + key, keys_ - 1)) + (exists ? chunk * 8 : 0),
+                     exists);
+      });
+    }
+    asm volatile("cp.async.commit_group;" ::: "memory");
+  }
+
+  void load_queries() {
+#pragma unroll
+    for (int i = 0; i < 2 * kBlocks; ++i) {
+      const T* query = problem_.query(batch_, clamped_row(i / 2, i % 2));
+      largest_[i / 2][i % 2] = -bit_cast<float>(0x7F800000);
+#pragma unroll
+      for (int span = 0; span < kHeadSpans; ++span) {
+        const int at = span * 32 + quad() * 8;
+        query_[i / 2][i % 2][span] = load_vector<8>(query, at, at < Tile::kHead);
+      }
+    }
+  }
+
+  /// The scores of one span of 32 keys, as [block][half][key of this thread's octet].
+  void score_span(float (&scores)[kBlocks][2][8], int first_key, const char* keys) const {
+    float sums[kBlocks][4][4] = {};
+    const int line = threadIdx.x % 32 / 8 * 8 + threadIdx.x % 8 / 4;
+#pragma unroll
+    for (int span = 0; span < kHeadSpans; ++span) {
+#pragma unroll
+      for (int pair = 0; pair < 4; ++pair) {
+        const Chunk key =
+            *reinterpret_cast<const Chunk*>(keys + (line + 2 * pair) * kKeyPitch + span * 64 + quad() * 16);
+#pragma unroll
+        for (int i = 0; i < 2 * kBlocks; ++i) {
+          const u32* upper = query_[i / 2][0][span].words + i % 2 * 2;
+          const u32* lower = query_[i / 2][1][span].words + i % 2 * 2;
+          multiply(sums[i / 2][pair], upper[0], lower[0], upper[1], lower[1], key.words[i % 2 * 2],
+                   key.words[i % 2 * 2 + 1]);
+        }
+      }
+    }
+    const int octet = first_key / 8 + quad();
+#pragma unroll
+    for (int i = 0; i < 2 * kBlocks; ++i) {
+      float(&own)[8] = scores[i / 2][i % 2];
+#pragma unroll
+      for (int key = 0; key < 8; ++key) own[key] = sums[i / 2][key / 2][i % 2 * 2 + key % 2];
+      problem_.score(batch_, clamped_row(i / 2, i % 2), min(octet, (keys_ - 1) / 8), own);
+    }
+  }
+
+  void mix_span(const float (&weights)[kBlocks][2][8], const char* values) {
+    const u32 lane_address = static_cast<u32>(__cvta_generic_to_shared(values)) +
+                             threadIdx.x % 16 * kValuePitch + threadIdx.x % 32 / 16 * 16;
+    Chunk packed[kBlocks][2];
+#pragma unroll
+    for (int i = 0; i < 2 * kBlocks; ++i) packed[i / 2][i % 2] = Chunk::of(weights[i / 2][i % 2]);
+#pragma unroll
+    for (int step = 0; step < 2; ++step) {
+#pragma unroll
+      for (int pair = 0; pair < 2 * kValueSpans; ++pair) {
+        u32 b[4];
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
+                     : "r"(lane_address + step * 16 * kValuePitch + pair * 32)
+                     : "memory");
+#pragma unroll
+        for (int i = 0; i < 2 * kBlocks; ++i) {
+          const u32* upper = packed[i / 2][0].words + 2 * step;
+          const u32* lower = packed[i / 2][1].words + 2 * step;
+          multiply(results_[i / 2][2 * pair + i % 2], upper[0], lower[0], upper[1], lower[1], b[i % 2 * 2],
+                   b[i % 2 * 2 + 1]);
+        }
+      }
+    }
+  }
+
+  void attend(int first_key, const char* stage) {
+    const float minus_infinity = -bit_cast<float>(0x7F800000);
+    const bool has_second_span = first_key + 32 < keys_;
+    float scores[2][kBlocks][2][8] = {};
+    score_span(scores[0], first_key, stage);
+    if (has_second_span) score_span(scores[1], first_key + 32, stage + 32 * kKeyPitch);
+    if (first_key + kKeys > keys_) {
+#pragma unroll
+      for (int i = 0; i < 32 * kBlocks; ++i) {
+        if (first_key + i / 8 % 2 * 32 + quad() * 8 + i % 8 >= keys_)
+          scores[i / 8 % 2][i / 32][i / 16 % 2][i % 8] = minus_infinity;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * kBlocks; ++i) {
+      const int block = i / 2;
+      const int half = i % 2;
+      float largest = largest_[block][half];
+#pragma unroll
+      for (int key = 0; key < 16; ++key) largest = fmaxf(largest, scores[key / 8][block][half][key % 8]);
+      largest = fmaxf(largest, exchange(largest, 1));
+      largest = fmaxf(largest, exchange(largest, 2));
+      // While every key so far is masked, the weights must come out as 0 and not as NaN.
+      const float shift = largest == minus_infinity ? 0 : largest;
+      const float decay = approximate_exp2((largest_[block][half] - shift) * kLog2E);
+      largest_[block][half] = largest;
+      float total = totals_[block][half] * decay;
+#pragma unroll
+      for (int key = 0; key < 16; ++key) {
+        float& score = scores[key / 8][block][half][key % 8];
+        score = approximate_exp2((score - shift) * kLog2E);
+        total += score;
+      }
+      totals_[block][half] = total;
+#pragma unroll
+      for (int column = 0; column < 8 * kValueSpans; ++column)
+        results_[block][column / 2][half * 2 + column % 2] *= decay;
+    }
+    const char* values = stage + kKeys * kKeyPitch;
+    mix_span(scores[0], values);
+    if (has_second_span) mix_span(scores[1], values + 32 * kValuePitch);
+  }
+
+  /// Four threads each hold a pair from four octets, and end with one whole octet each.
+  static void transpose_in_quad(float (&values)[8]) {
+#pragma unroll
+    for (int bit = 1; bit <= 2; bit *= 2) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if ((i / 2 & bit) != 0) continue;
+        const bool is_high = (quad() & bit) != 0;
+        const float received = exchange(is_high ? values[i] : values[i + 2 * bit], bit);
+        values[i] = is_high ? received : values[i];
+        values[i + 2 * bit] = is_high ? values[i + 2 * bit] : received;
+      }
+    }
+  }
+
+  void finish() const {
+#pragma unroll
+    for (int i = 0; i < 2 * kBlocks; ++i) {
+      float total = totals_[i / 2][i % 2];
+      total += exchange(total, 1);
+      total += exchange(total, 2);
+      const bool is_zero = Tile::kZeroIfNan && !(total > 0);
+      const float scale = approximate_reciprocal(total);
+#pragma unroll
+      for (int span = 0; span < kValueSpans; ++span) {
+        float values[8];
+#pragma unroll
+        for (int j = 0; j < 8; ++j)
+          values[j] = is_zero ? 0 : results_[i / 2][4 * span + j / 2][i % 2 * 2 + j % 2] * scale;
+        transpose_in_quad(values);
+        const int octet = span * 4 + quad();
+        if (row(i / 2, i % 2) < queries_ && octet * 8 < Tile::kValue)
+          problem_.finish(batch_, row(i / 2, i % 2), octet, values);
+      }
+    }
+  }
+
+  char* shared_;
+  const Problem& problem_;
+  int queries_;
+  int keys_;
+  int batch_;
+  int first_row_;
+  Chunk query_[kBlocks][2][kHeadSpans];
+  float largest_[kBlocks][2];
+  float totals_[kBlocks][2] = {};
+  float results_[kBlocks][4 * kValueSpans][4] = {};
+};
+
+}  // namespace ferrule

@@ -1,0 +1,17 @@
+// Passes that join whole steps. They work on flat offsets, so they do not care how a model spells an
+// operator.
+#pragma once
+
+#include <span>
+
+#include "ir/program.h"
+
+namespace ferrule::passes {
+
+/// Joins reductions and maps that stay within the same rows into a Norm step.
+void merge_row_steps(Segment& segment, std::span<const int64_t> typical_symbols);
+
+/// Joins a product, a softmax over its rows and a product with that into an Attention step.
+void merge_attention_steps(Segment& segment);
+
+}  // namespace ferrule::passes

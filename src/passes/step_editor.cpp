@@ -1,0 +1,104 @@
+#include "passes/step_editor.h"
+
+#include <algorithm>
+
+#include "expr/traverse.h"
+
+namespace ferrule::passes {
+namespace {
+
+void renumber_slots(Step& step, const std::function<int(int)>& renumber) {
+  const auto in_loads = [&](const Expr& root) {
+    return rewrite(root, [&](const Expr& expr) {
+      if (expr.op() != Op::Load || expr.id() < 0) return expr;
+      return load(renumber(expr.id()), expr.dtype(), {load_indices(expr)[0]}, load_guard(expr));
+    });
+  };
+  transform_step(step, in_loads, renumber);
+}
+
+/// Numbers the buffers that a step names in the order of their use.
+void assign_slots(Step& step) {
+  std::vector<int> buffers;
+  renumber_slots(step, [&](int buffer) {
+    if (std::ranges::find(buffers, buffer) == buffers.end()) buffers.push_back(buffer);
+    return static_cast<int>(std::ranges::find(buffers, buffer) - buffers.begin());
+  });
+  step.buffers = std::move(buffers);
+}
+
+}  // namespace
+
+StepEditor::StepEditor(Segment& segment)
+    : segment_(segment), is_merged_(segment.steps.size()), readers_(segment.memory.buffers.size()) {
+  for (Step step : segment.steps) {
+    renumber_slots(step, [&](int slot) { return step.buffers[slot]; });
+    steps_.emplace_back(std::move(step));
+    record_reads(size() - 1, true);
+  }
+}
+
+void StepEditor::record_reads(int position, bool present) {
+  const Step& step = steps_[position].value();
+  for (const int buffer : step.buffers) {
+    // A scatter goes on from what the step before it wrote.
+    const bool writes =
+        std::ranges::any_of(step.stores, [&](const Store& store) { return store.slot == buffer; });
+    if (present && (!writes || step.as<ScatterAnchor>() != nullptr)) readers_[buffer].insert(position);
+    if (!present) readers_[buffer].erase(position);
+  }
+}
+
+std::optional<int> StepEditor::first_reader(int position) const {
+  std::optional<int> first;
+  for (const Store& store : steps_[position].value().stores) {
+    const auto reader = readers_[store.slot].upper_bound(position);
+    if (reader != readers_[store.slot].end()) first = std::min(first.value_or(*reader), *reader);
+  }
+  return first;
+}
+
+bool StepEditor::is_private_to(int number, int reader) const {
+  return buffer(number).place == Place::Arena && readers_[number] == std::set{reader};
+}
+
+void StepEditor::merge(std::span<const int> parts, Step merged, const char* kind) {
+  StepInfo info{.name = steps_[parts.front()].value().info.name, .kind = kind};
+  for (const int part : parts) {
+    const StepInfo& own = steps_[part].value().info;
+    for (const std::string& node : own.onnx_nodes) {
+      if (std::ranges::find(info.onnx_nodes, node) == info.onnx_nodes.end()) info.onnx_nodes.push_back(node);
+    }
+    info.flops = info.flops + own.flops;
+    info.results.insert(info.results.end(), own.results.begin(), own.results.end());
+    record_reads(part, false);
+    steps_[part].reset();
+  }
+  std::erase_if(merged.stores, [&](const Store& store) {
+    return buffer(store.slot).place == Place::Arena && readers_[store.slot].empty();
+  });
+  std::erase_if(info.results, [&](int result) {
+    return std::ranges::find(merged.stores, result, &Store::slot) == merged.stores.end();
+  });
+  Step numbered = merged;
+  assign_slots(numbered);
+  merged.buffers = numbered.buffers;
+  for (const int number : merged.buffers) info.bytes = info.bytes + buffer(number).byte_size();
+  merged.info = std::move(info);
+  steps_[parts.back()] = std::move(merged);
+  is_merged_[parts.back()] = true;
+  record_reads(parts.back(), true);
+}
+
+void StepEditor::finish() {
+  std::vector<Step> steps;
+  for (int position = 0; position < size(); ++position) {
+    std::optional<Step>& step = steps_[position];
+    if (!step) continue;
+    if (is_merged_[position]) assign_slots(*step);
+    steps.push_back(std::move(is_merged_[position] ? *step : segment_.steps[position]));
+  }
+  segment_.steps = std::move(steps);
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,43 @@
+#include "cuda/candidates.h"
+#include "cuda/plan_builder.h"
+#include "gpu/gpu_test.h"
+#include "gpu/guarded_run.h"
+#include "helpers/difference.h"
+#include "helpers/fused_cases.h"
+#include "reference/interpreter.h"
+#include "schedule/bind.h"
+#include "schedule/run.h"
+#include "support/parallel.h"
+
+namespace ferrule::testing {
+namespace {
+
+TEST_F(GpuTest, EveryTacticOfAttentionNormsAndTilesIsRight) {
+  const cuda::Target target{device.architecture, device.multiprocessors};
+  const std::vector<FusedCase> cases = fused_cases();
+  parallel_for(std::ssize(cases), [&](int64_t number) {
+    const FusedCase& test = cases[number];
+    const Program program = lower_for_gpu(test);
+    const Segment& segment = program.segments.at(0);
+    const std::vector<Tensor> expected = reference::run(test.model, test.inputs);
+    cuda::KernelCompiler compiler(device.architecture, DiskCache(default_cache_folder()));
+    std::vector<cuda::CandidateList> lists;
+    for (const Step& step : segment.steps)
+      lists.push_back(
+          cuda::list_candidates({program, segment, step}, target, typical_values(test.model.symbols), 100));
+    for (const cuda::Candidate& candidate : lists.back().ranked) {
+      cuda::PlanBuilder builder(program, target, compiler);
+      for (int step = 0; step < std::ssize(lists); ++step) {
+        builder.plan().segments[0].steps[step].variants = {
+            builder.link(0, step, step + 1 < std::ssize(lists) ? lists[step].ranked[0] : candidate)};
+      }
+      const std::vector<Tensor> actual =
+          run_guarded(program.schedule, *executor_for(builder.finish()), test.inputs, expected);
+      EXPECT_EQ(first_difference(expected, actual, test.tolerance), "")
+          << test.name << ": " << candidate.launch.tactic;
+    }
+  });
+}
+
+}  // namespace
+}  // namespace ferrule::testing

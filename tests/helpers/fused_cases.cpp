@@ -1,0 +1,232 @@
+#include "helpers/fused_cases.h"
+
+#include <cmath>
+#include <random>
+#include <utility>
+
+#include "passes/pipeline.h"
+
+namespace ferrule::testing {
+namespace {
+
+using At = const std::vector<Expr>&;
+
+enum class Mask : uint8_t { None, Causal, Padding, Boolean };
+
+class FusedBuilder {
+ public:
+  FusedBuilder(std::string name, std::string kinds, DType dtype) : dtype_(dtype) {
+    test_ = {std::move(name), std::move(kinds), {}, {}, dtype == DType::F32 ? 1e-5 : 3e-3};
+    if (dtype == DType::BF16) test_.tolerance = 2e-2;
+    test_.model.origins = {{"node", "Test"}};
+  }
+
+  /// `sizes` is batch, key heads, queries for each key head, queries, keys, head size and value size.
+  FusedCase attention(const Dims& sizes, Mask mask, bool has_symbolic_keys) {
+    const Expr keys = has_symbolic_keys ? size_symbol(sizes[4]) : sizes[4];
+    const ValueId q = input({sizes[0], sizes[1], sizes[2], sizes[3], sizes[5]}, 2);
+    const ValueId k = input({sizes[0], sizes[1], 1, keys, sizes[5]}, 2);
+    const ValueId v = input({sizes[0], sizes[1], 1, keys, sizes[6]}, 1);
+    return finish(attend(q, k, v, mask));
+  }
+
+  /// Three projections of one input, split into two heads of 32 and merged again.
+  FusedCase self_attention(int64_t tokens) {
+    const ValueId x = input({2, tokens, 64}, 1);
+    const Shape shape = shape_of(x);
+    std::vector<ValueId> heads;
+    for (int part = 0; part < 3; ++part) {
+      const ValueId sum = node(MatMul{}, {x, weights({1, 64, 64}, 0.3)}, shape, DType::F32);
+      const ValueId biased = map({sum, weights({64}, 1)}, shape,
+                                 [&](At i) { return load(0, DType::F32, i) + load(1, dtype_, {i[2]}); });
+      heads.push_back(map({biased}, {2, 2, 1, tokens, 32}, [&](At i) {
+        return load(0, dtype_, {i[0], i[3], i[1] * 32 + i[4]});
+      }));
+    }
+    const ValueId mixed = attend(heads[0], heads[1], heads[2], Mask::None);
+    return finish(map({mixed}, shape, [&](At i) {
+      return load(0, dtype_, {i[0], floor_div(i[2], 32), 0, i[1], floor_mod(i[2], 32)});
+    }));
+  }
+
+  FusedCase layer_norm(int64_t rows, int64_t length, bool has_symbolic_length) {
+    const Shape shape = {rows, has_symbolic_length ? size_symbol(length) : length};
+    const ValueId sum = map(
+        {input(shape, 300), input(shape, 1)}, shape,
+        [&](At i) { return load(0, dtype_, i) + load(1, dtype_, i); }, DType::F32);
+    const Expr count = cast(shape[1], DType::F32);
+    const ValueId mean = over_rows(Combine::Sum, {sum}, [&](At i) { return load(0, DType::F32, i) / count; });
+    const auto centred = [&](At i) { return load(0, DType::F32, i) - of_row(1, i); };
+    const ValueId variance =
+        over_rows(Combine::Sum, {sum, mean}, [&](At i) { return centred(i) * centred(i) / count; });
+    add_output(mean);
+    return finish(map({sum, mean, variance, input({shape[1]}, 1)}, shape, [&](At i) {
+      return centred(i) / unary(Op::Sqrt, of_row(2, i)) * load(3, dtype_, {i[1]});
+    }));
+  }
+
+  FusedCase softmax(int64_t rows, int64_t length) {
+    return finish(softmax_of(input({rows, length}, 20), false));
+  }
+
+  /// With a sigmoid and an error function after it.
+  FusedCase conv(const Dims& pixels, const Dims& filter, int64_t stride, int64_t dilation) {
+    const int64_t pad = filter[2] / 2 * dilation;
+    const auto size = [&](int axis) {
+      return (pixels[axis] + 2 * pad - (filter[axis] - 1) * dilation - 1) / stride + 1;
+    };
+    const Shape shape = {pixels[0], filter[0], size(2), size(3)};
+    const Conv window{{stride, stride}, {dilation, dilation}, {pad, pad}, pixels[1] / filter[1]};
+    const ValueId sum = node(window, {input(to_shape(pixels), 2), weights(filter, 0.3)}, shape, DType::F32);
+    return finish(map({sum}, shape, [&](At i) {
+      const Expr x = load(0, DType::F32, i);
+      return x / (unary(Op::Exp, -x) + 1) + unary(Op::Erf, x);
+    }));
+  }
+
+  FusedCase product(int64_t rows, int64_t depth, int64_t columns) {
+    return finish(node(MatMul{}, {input({3, rows, depth}, 1), input({3, depth, columns}, 1)},
+                       {3, rows, columns}, dtype_));
+  }
+
+  FusedCase long_sum(int64_t length) {
+    return finish(over_rows(Combine::Sum, {input({2, length}, 1)}, [&](At i) { return load(0, dtype_, i); }));
+  }
+
+ private:
+  Graph& graph() { return test_.model.graph; }
+  Shape shape_of(ValueId id) { return graph().values[id].shape; }
+
+  Expr size_symbol(int64_t value) {
+    test_.model.symbols.push_back({"size", {0, kLargestSize}, value});
+    size_ = value;
+    return symbol(0);
+  }
+
+  Tensor noise(const Dims& dims, double scale) {
+    Tensor tensor(dtype_, dims);
+    for (int64_t i = 0; i < tensor.size(); ++i)
+      tensor.set(i, {.f = static_cast<float>(std::uniform_real_distribution(-scale, scale)(random_))});
+    return tensor;
+  }
+
+  ValueId input(const Shape& shape, double scale) {
+    test_.inputs.push_back(noise(evaluate_shape(shape, {&size_, 1}), scale));
+    return graph().inputs.emplace_back(
+        graph().add_value({"input" + std::to_string(test_.inputs.size()), dtype_, shape}));
+  }
+
+  ValueId weights(const Dims& dims, double scale) { return graph().add_constant(noise(dims, scale)); }
+
+  ValueId node(Operation operation, std::vector<ValueId> inputs, const Shape& shape, DType dtype) {
+    return graph().add_node(std::move(operation), std::move(inputs), {"", dtype, shape}, {0});
+  }
+
+  ValueId map(std::vector<ValueId> inputs, const Shape& shape, const std::function<Expr(At)>& body,
+              std::optional<DType> dtype = {}) {
+    return node(Map{body(indices_over(shape))}, std::move(inputs), shape, dtype.value_or(dtype_));
+  }
+
+  static Expr of_row(int slot, std::vector<Expr> at) {
+    at.back() = 0;
+    return load(slot, DType::F32, at);
+  }
+
+  ValueId over_rows(Combine combine, const std::vector<ValueId>& inputs,
+                    const std::function<Expr(At)>& term) {
+    Shape shape = shape_of(inputs[0]);
+    std::vector<Expr> at = indices_over(shape);
+    const Expr length = std::exchange(shape.back(), 1);
+    at.back() = index(static_cast<int>(at.size()), length);
+    return node(Reduce{combine, {length}, term(at)}, inputs, shape, DType::F32);
+  }
+
+  ValueId softmax_of(ValueId x, bool zero_if_nan) {
+    const ValueId largest = over_rows(Combine::Max, {x}, [](At i) { return load(0, DType::F32, i); });
+    const auto exponential = [](At i) { return unary(Op::Exp, load(0, DType::F32, i) - of_row(1, i)); };
+    const ValueId total = over_rows(Combine::Sum, {x, largest}, exponential);
+    return map({x, largest, total}, shape_of(x), [&](At i) {
+      const Expr weight = exponential(i) / of_row(2, i);
+      return zero_if_nan ? select(!equal(weight, weight), 0, weight) : weight;
+    });
+  }
+
+  ValueId attend(ValueId q, ValueId k, ValueId v, Mask mask) {
+    const Shape key_shape = shape_of(k);
+    const ValueId scaled =
+        map({q}, shape_of(q), [&](At i) { return load(0, dtype_, i) * constant(dtype_, 0.125); });
+    const ValueId turned = map({k}, {key_shape[0], key_shape[1], 1, key_shape[4], key_shape[3]}, [&](At i) {
+      return load(0, dtype_, {i[0], i[1], 0, i[4], i[3]});
+    });
+    Shape shape = shape_of(q);
+    shape[4] = key_shape[3];
+    std::vector<ValueId> inputs = {node(MatMul{}, {scaled, turned}, shape, DType::F32)};
+    if (mask == Mask::Padding || mask == Mask::Boolean) inputs.push_back(input({shape[0], shape[4]}, 1));
+    const ValueId scores = map(
+        inputs, shape,
+        [&](At i) {
+          const Expr score = load(0, DType::F32, i);
+          const Expr hidden = like(score, -INFINITY);
+          if (mask == Mask::None || mask == Mask::Causal)
+            return mask == Mask::None ? score : select(less_equal(i[4], i[3]), score, hidden);
+          // The second batch item is hidden whole.
+          const Expr visible = less(0, load(1, dtype_, {i[0], i[4]})) && !equal(i[0], 1);
+          return mask == Mask::Boolean ? select(visible, score, hidden)
+                                       : score + select(visible, 0, like(score, -3.4e38));
+        },
+        DType::F32);
+    shape[4] = shape_of(v)[4];
+    return node(MatMul{}, {softmax_of(scores, mask == Mask::Boolean), v}, shape, dtype_);
+  }
+
+  void add_output(ValueId id) {
+    graph().outputs.push_back(id);
+    test_.model.output_names.push_back("output" + std::to_string(id));
+  }
+
+  FusedCase finish(ValueId result) {
+    add_output(result);
+    return test_;
+  }
+
+  DType dtype_;
+  FusedCase test_;
+  int64_t size_ = 0;
+  std::mt19937 random_{2};
+};
+
+}  // namespace
+
+std::vector<FusedCase> fused_cases() {
+  const DType half = DType::F16;
+  return {
+      FusedBuilder("padded", "attention", half).attention({2, 2, 1, 37, 136, 64, 64}, Mask::Padding, false),
+      FusedBuilder("causal_grouped", "attention", half)
+          .attention({1, 1, 2, 131, 131, 32, 40}, Mask::Causal, false),
+      FusedBuilder("fully_masked", "attention", half)
+          .attention({2, 1, 1, 5, 333, 80, 72}, Mask::Boolean, true),
+      FusedBuilder("wide_heads", "attention", DType::BF16)
+          .attention({1, 2, 1, 17, 7, 128, 128}, Mask::None, true),
+      FusedBuilder("self_attention", "matmul attention", half).self_attention(45),
+      FusedBuilder("layer_norm", "norm", half).layer_norm(5, 776, false),
+      FusedBuilder("layer_norm_of_any_length", "norm", DType::F32).layer_norm(3, 301, true),
+      FusedBuilder("softmax", "norm", half).softmax(35, 10),
+      FusedBuilder("depthwise", "map conv", half).conv({2, 24, 15, 23}, {24, 1, 5, 5}, 1, 1),
+      FusedBuilder("depthwise_strided", "map conv", half).conv({1, 36, 31, 27}, {36, 1, 3, 3}, 2, 2),
+      FusedBuilder("strict_grouped", "map conv", DType::F32).conv({2, 24, 13, 15}, {32, 12, 3, 3}, 1, 1),
+      FusedBuilder("strict_product", "matmul", DType::F32).product(45, 52, 72),
+      FusedBuilder("long_sum", "reduce reduce", DType::F32).long_sum(40001),
+  };
+}
+
+Program lower_for_gpu(const FusedCase& test) {
+  return passes::lower(test.model, {.tensor_cores = true, .for_gpu = true});
+}
+
+std::string kinds_of(const Segment& segment) {
+  std::string kinds;
+  for (const Step& step : segment.steps) kinds += (kinds.empty() ? "" : " ") + step.info.kind;
+  return kinds;
+}
+
+}  // namespace ferrule::testing

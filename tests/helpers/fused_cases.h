@@ -1,0 +1,26 @@
+// Small models of attention, norms and tiled convolutions, spelled out as exporters write them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace ferrule::testing {
+
+struct FusedCase {
+  std::string name;
+  /// The kinds of the steps that it must become. The last step is the one under test.
+  std::string kinds;
+  Model model;
+  std::vector<Tensor> inputs;
+  double tolerance = 0;
+};
+
+std::vector<FusedCase> fused_cases();
+
+Program lower_for_gpu(const FusedCase& test);
+/// "matmul attention"
+std::string kinds_of(const Segment& segment);
+
+}  // namespace ferrule::testing
