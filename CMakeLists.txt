@@ -51,7 +51,7 @@ if(SKBUILD)
   install(TARGETS ferrule DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()
   # A wheel must not remember the passing environment that it was built in.
-  target_compile_definitions(ferrule PRIVATE FERRULE_CUDA_LIBRARIES="${FERRULE_CUDA_LIBRARIES}")
+  target_compile_definitions(ferrule_driver PRIVATE FERRULE_CUDA_LIBRARIES="${FERRULE_CUDA_LIBRARIES}")
   install(TARGETS ferrule)
 endif()
 

@@ -14,12 +14,9 @@ namespace {
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 
-/// NVIDIA's wheels keep NVRTC off the loader's path, so it is sought beside the headers that this program was
-/// built with, and in the Python environment that it is installed in.
+/// NVIDIA's wheels keep NVRTC off the loader's path, so it is sought in the Python environment that this
+/// program is installed in.
 void add_nvrtc_folders() {
-#ifdef FERRULE_CUDA_LIBRARIES
-  driver::add_library_folder(FERRULE_CUDA_LIBRARIES);
-#endif
   std::error_code error;
   const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
   for (std::filesystem::directory_iterator entry(program.parent_path() / "../lib", error), end;

@@ -31,6 +31,9 @@ std::vector<std::string> library_folders() {
   folders.emplace_back("/usr/local/cuda/lib64/");
   const std::lock_guard lock(added_folders().mutex);
   folders.insert(folders.end(), added_folders().folders.begin(), added_folders().folders.end());
+#ifdef FERRULE_CUDA_LIBRARIES
+  folders.emplace_back(FERRULE_CUDA_LIBRARIES "/");
+#endif
   return folders;
 }
 

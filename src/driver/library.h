@@ -8,7 +8,8 @@ namespace ferrule::driver {
 /// Another folder in which to look for NVIDIA's libraries, such as that of a Python wheel.
 void add_library_folder(const std::string& folder);
 
-/// The loader's own search (an empty string), $CUDA_HOME, /usr/local/cuda, then the added folders.
+/// The loader's own search (an empty string), $CUDA_HOME, /usr/local/cuda, the added folders, then the one
+/// beside the CUDA headers that Ferrule was built with.
 std::vector<std::string> library_folders();
 
 /// A shared library that stays loaded for good.
