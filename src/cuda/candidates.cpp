@@ -16,8 +16,13 @@ namespace {
 constexpr size_t kMatrixTacticsPerGeneric = 8;
 /// A product of so few rows leaves a tensor core's tile nearly empty.
 constexpr int64_t kFewRows = 4;
+/// So little work is over before tensor cores are set up for it.
+constexpr int64_t kFewFlops = 1 << 22;
 
 bool has_few_rows(const Step& step, std::span<const int64_t> symbols) {
+  if (evaluate(step.info.flops, symbols) <= kFewFlops &&
+      (step.as<ConvAnchor>() == nullptr || product(std::span(step.domain).subspan(2)).is(1)))
+    return true;
   const size_t column_axis = step.as<ConvAnchor>() != nullptr ? 1 : step.domain.size() - 1;
   return evaluate(product(step.domain), symbols) <= kFewRows * evaluate(step.domain[column_axis], symbols);
 }

@@ -32,7 +32,7 @@ Digest identity_of(const ExprNode& node) {
 
 Expr make_node(ExprNode node) {
   node.has_indices = node.op == Op::Index;
-  node.has_symbols = node.op == Op::Symbol;
+  node.has_symbols = node.op == Op::Symbol || (node.op == Op::Index && node.extent.has_symbols());
   node.has_data = node.op == Op::Load || node.op == Op::Check || node.op == Op::Accumulator;
   for (const Expr& operand : node.operands) {
     node.depth = std::max(node.depth, operand.depth() + 1);

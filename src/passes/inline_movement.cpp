@@ -37,18 +37,28 @@ Expr computed_in_place(Node& reader, const Node& producer, const Expr& access) {
   return with_operands(body, std::move(operands));
 }
 
+/// Matrix kernels read strided windows in place, so the views in front of one must stay views. By node.
+std::vector<bool> views_before_matrix_work(const Graph& graph, const Uses& uses) {
+  std::vector<bool> found(graph.nodes.size());
+  for (size_t position = graph.nodes.size(); position-- > 0;) {
+    const Node& node = graph.nodes[position];
+    found[position] =
+        is_view(graph, node) && std::ranges::any_of(uses.readers[node.outputs[0]], [&](int reader) {
+          return found[reader] || is_matrix_work(graph.nodes[reader]);
+        });
+  }
+  return found;
+}
+
 }  // namespace
 
 void inline_movement(Graph& graph) {
   const Uses uses(graph);
+  const std::vector<bool> feeds_matrix = views_before_matrix_work(graph, uses);
   std::vector<bool> repeatable(graph.nodes.size());
   for (size_t position = 0; position < graph.nodes.size(); ++position) {
     Node& node = graph.nodes[position];
-    // Matrix kernels read strided windows in place, so a view in front of one must stay a view.
-    const bool stays_view =
-        is_view(graph, node) && std::ranges::any_of(uses.readers[node.outputs[0]], [&](int reader) {
-          return is_matrix_work(graph.nodes[reader]);
-        });
+    const bool stays_view = feeds_matrix[position];
     const auto is_inlined = [&](ValueId id) {
       const int producer = uses.producer[id];
       return producer >= 0 && repeatable[producer] && (!stays_view || is_view(graph, graph.nodes[producer]));

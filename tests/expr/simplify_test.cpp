@@ -73,6 +73,12 @@ TEST(Simplify, FlatteningAndUnflatteningCancel) {
   }
 }
 
+TEST(Simplify, TakesAnIndexOverUnboundedSizesNotToWrap) {
+  const Shape shape = {symbol(0), symbol(1), 768};
+  const Expr offset = index(0, symbol(0) * symbol(1)) * 768 + index(1, 768);
+  EXPECT_EQ(flatten_indices(unflatten_offset(offset, shape), shape), offset);
+}
+
 TEST(Simplify, SplitsAVectorLaneOffADivision) {
   const Expr vector = index(0, 100);
   EXPECT_EQ(floor_div(vector * 8 + 3, 64), floor_div(vector, 8));
