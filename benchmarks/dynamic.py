@@ -91,7 +91,7 @@ def main() -> int:
     parser.add_argument("ranges", nargs="*", type=parse_range, help=f"[{' '.join(DEFAULT_RANGES)}]")
     settings = engines.parse_arguments(parser)
     ranges = settings.ranges or list(map(parse_range, DEFAULT_RANGES))
-    results = engines.describe_run(settings) | {"ranges": []}
+    results: Result = engines.describe_run(settings) | {"ranges": []}
     with engines.working_folder(settings) as folder:
         expected = references.prepare([case for cases in ranges for case in cases], folder)
         log("the models are exported")

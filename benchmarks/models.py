@@ -63,7 +63,7 @@ MODELS = {
     "mobilenet_v2": Model("MobileNetV2", partial(networks.mobile_network, "mobilenet_v2"), (1, 32)),
     "mobilenet_v3": Model("MobileNetV3-L", partial(networks.mobile_network, "mobilenet_v3_large"), (1, 16)),
     "convnext_tiny": Model("ConvNeXt-T", networks.convnext_tiny, (1, 16)),
-    "unet": Model("U-Net", networks.unet, (1, 16), partial(random_images, size=256)),
+    "unet": Model("U-Net", networks.unet, (1, 16), lambda batch, size=256: random_images(batch, size)),
 }
 
 

@@ -104,7 +104,7 @@ def prepare(cases: Iterable[Case], folder: Path) -> dict[Case, Reference]:
         by_model.setdefault(case.model, []).append(case)
     with ProcessPoolExecutor(len(by_model), multiprocessing.get_context("spawn")) as pool:
         jobs = [pool.submit(prepare_model, name, its_cases, folder) for name, its_cases in by_model.items()]
-    references = {}
+    references: dict[Case, Reference] = {}
     for job in jobs:
         if error := job.exception():
             traceback.print_exception(error)
