@@ -15,6 +15,7 @@ namespace {
 
 constexpr const char* kBuildGroup = "Build options";
 constexpr const char* kDeviceGroup = "Device options";
+constexpr int kMostStreams = 256;
 
 class Parser {
  public:
@@ -155,6 +156,7 @@ class Parser {
                     "Time this many runs; with --duration, at least so many")
         ->type_name("N");
     command.add_flag("--copies", arguments_.copies, "Also time runs with their copies to and from the GPU");
+    command.add_option("--streams", arguments_.streams, "Run this many contexts at once [1]")->type_name("N");
     CLI::Option* tolerance = add_tolerance(command);
     command.add_flag("--no-check", arguments_.no_check, "Do not check the output")->excludes(tolerance);
   }
@@ -220,6 +222,9 @@ class Parser {
     require_amount("--warmup", arguments_.timing.warmup_s, 0);
     require_amount("--duration", arguments_.timing.duration_s, 0);
     require_amount("--iterations", static_cast<double>(arguments_.timing.iterations), 1);
+    if (arguments_.streams < 1 || arguments_.streams > kMostStreams)
+      throw UsageError(
+          fmt::format("--streams is {}, but must be from 1 to {}", arguments_.streams, kMostStreams));
     try {
       compiler::check_options(build);
       compiler::check_options(arguments_.where);

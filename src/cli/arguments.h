@@ -39,6 +39,7 @@ struct Arguments {
   bool no_check = false;
   measure::TimingOptions timing;
   bool copies = false;
+  int streams = 1;
 };
 
 /// Nothing if it has printed the help or the version instead.

@@ -3,6 +3,7 @@
 #include "cli/json.h"
 #include "cli/subject.h"
 #include "compiler/options.h"
+#include "support/parallel.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -28,8 +29,8 @@ void print_result(const BenchResult& result, bool built, bool on_gpu) {
                                   ? fmt::format("relative error {:.1e} against unfused fp32, on {}",
                                                 result.accuracy->relative_error, result.accuracy->compared)
                                   : "not checked"});
-  rows.push_back({"Throughput", fmt::format("{:.1f} runs/s, over {}", result.throughput_qps(),
-                                            counted(result.runs, "run"))});
+  rows.push_back({"Throughput", fmt::format("{:.1f} runs/s, over {} on {}", result.throughput_qps,
+                                            counted(result.runs, "run"), counted(result.streams, "stream"))});
   rows.push_back({"Compute", summary_text(result.compute_us)});
   if (result.latency_us) {
     rows.push_back({"Latency", summary_text(*result.latency_us)});
@@ -53,6 +54,15 @@ void report_accuracy(const measure::Accuracy& accuracy) {
     print_message("warning", fmt::format("{}. {}", accuracy.problem, kAdvice));
 }
 
+measure::Sessions open_sessions(const std::shared_ptr<const compiler::Executable>& executable,
+                                const Arguments& arguments) {
+  int threads = arguments.where.threads;
+  if (threads == 0) threads = std::max(available_cores() / arguments.streams, 1);
+  measure::Sessions sessions(arguments.streams);
+  for (auto& session : sessions) session = std::make_unique<compiler::Session>(executable, threads);
+  return sessions;
+}
+
 }  // namespace
 
 void bench_command(const Arguments& arguments) {
@@ -68,7 +78,7 @@ void bench_command(const Arguments& arguments) {
   const std::vector<Tensor> inputs = subject.given_or_random_inputs();
   const Stopwatch building;
   const compiler::Engine& engine = *subject.engine();
-  compiler::Session session(subject.executable_for(inputs), arguments.where.threads);
+  const measure::Sessions sessions = open_sessions(subject.executable_for(inputs), arguments);
   result.build_s += building.seconds();
 
   result.device = engine.device().description();
@@ -78,6 +88,7 @@ void bench_command(const Arguments& arguments) {
         {subject.signature().inputs[i].name, inputs[i].dtype(), to_shape(inputs[i].dims())});
   }
   if (!arguments.no_check) {
+    compiler::Session& session = *sessions.front();
     // The second run is the one that a GPU replays as a graph, as it does every timed run.
     if (engine.device().gpu) session.runner().run(inputs);
     result.accuracy =
@@ -85,12 +96,15 @@ void bench_command(const Arguments& arguments) {
     report_accuracy(*result.accuracy);
   }
 
-  const std::vector<double> samples = measure::time_compute(session, inputs, arguments.timing);
-  result.runs = std::ssize(samples);
-  result.compute_us = measure::summarize(samples);
+  measure::Timing timing = measure::time_compute(sessions, inputs, arguments.timing);
+  result.streams = arguments.streams;
+  result.runs = std::ssize(timing.run_us);
+  result.compute_us = measure::summarize(timing.run_us);
   if (arguments.copies && engine.device().gpu) {
-    result.latency_us = measure::summarize(measure::time_with_copies(session, inputs, arguments.timing));
+    timing = measure::time_with_copies(sessions, inputs, arguments.timing);
+    result.latency_us = measure::summarize(timing.run_us);
   }
+  result.throughput_qps = timing.runs_per_s;
   if (arguments.json != "-") print_result(result, subject.is_model(), engine.device().gpu.has_value());
   if (!arguments.json.empty()) write_json(arguments.json, result);
 }

@@ -69,9 +69,10 @@ void write_json(const std::string& path, const BenchResult& result) {
                         {"inputs", json_of(result.inputs, {})},
                         {"build_s", result.build_s},
                         {"relative_error", result.accuracy ? Json(result.accuracy->relative_error) : Json()},
+                        {"streams", result.streams},
                         {"runs", result.runs},
                         {"copies_included", result.latency_us.has_value()},
-                        {"throughput_qps", result.throughput_qps()},
+                        {"throughput_qps", result.throughput_qps},
                         {"compute_us", json_of(result.compute_us)},
                         {"latency_us", result.latency_us ? json_of(*result.latency_us) : Json()}});
 }

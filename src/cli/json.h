@@ -20,12 +20,13 @@ struct BenchResult {
   /// To build or load the engine and put it on the device.
   double build_s = 0;
   std::optional<measure::Accuracy> accuracy;
+  int streams = 1;
   int64_t runs = 0;
   measure::Summary compute_us;
   /// Set if copies were timed.
   std::optional<measure::Summary> latency_us;
-
-  double throughput_qps() const { return 1e6 / latency_us.value_or(compute_us).mean; }
+  /// Over all streams, and with copies if they were timed.
+  double throughput_qps = 0;
 };
 
 /// A `path` of "-" is stdout.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <future>
+#include <numeric>
 
 #include "support/error.h"
 #include "support/stopwatch.h"
@@ -14,6 +16,11 @@ constexpr double kRoundUs = 50e3;
 constexpr double kMostRunsInRound = 1000;
 /// A run that does nothing still has to move the clock on.
 constexpr double kShortestRunUs = 1;
+/// The first run of a round finds the GPU idle, so its time includes the host's launch.
+constexpr int kUntimedGpuRuns = 1;
+
+/// Queues one run, and owns the memory for it.
+using Enqueue = std::function<void()>;
 
 /// Runs until there are `least_runs` samples and they add up to `seconds`. `run_us` is the latest estimate.
 std::vector<double> run_rounds(const Round& round, double seconds, int64_t least_runs, double& run_us) {
@@ -34,12 +41,11 @@ std::vector<double> run_rounds(const Round& round, double seconds, int64_t least
   return samples;
 }
 
-Round round_on(compiler::Session& session, const std::function<void()>& enqueue) {
+Round round_on(compiler::Session& session, const Enqueue& enqueue) {
   if (runtime::CudaExecutor* gpu = session.cuda_executor()) {
     return [gpu, enqueue](int runs) {
-      // The first run finds the GPU idle, so its time includes the host's launch.
-      std::vector<double> times = gpu->time_runs(runs + 1, enqueue);
-      times.erase(times.begin());
+      std::vector<double> times = gpu->time_runs(runs + kUntimedGpuRuns, enqueue);
+      times.erase(times.begin(), times.begin() + kUntimedGpuRuns);
       return times;
     };
   }
@@ -53,17 +59,6 @@ Round round_on(compiler::Session& session, const std::function<void()>& enqueue)
     }
     return times;
   };
-}
-
-std::vector<double> time_calls(compiler::Session& session, const std::function<void()>& enqueue,
-                               const TimingOptions& options) {
-  // The first run allocates, and on a GPU the second captures the graph.
-  enqueue();
-  if (session.cuda_executor() != nullptr) enqueue();
-  session.executor().finish();
-  std::vector<double> samples = collect_samples(round_on(session, enqueue), options);
-  session.executor().finish();
-  return samples;
 }
 
 std::vector<DeviceTensor> placed_on(Executor& executor, std::span<const Tensor> inputs) {
@@ -82,35 +77,21 @@ struct PinnedBuffer {
   }
 };
 
-}  // namespace
-
-std::vector<double> collect_samples(const Round& round, const TimingOptions& options) {
-  double run_us = kRoundUs;
-  run_rounds(round, options.warmup_s, 0, run_us);
-  return run_rounds(round, options.duration_s, std::max<int64_t>(options.iterations, 1), run_us);
+Enqueue run_on_device(compiler::Session& session, std::span<const Tensor> inputs) {
+  return [&session, placed = placed_on(session.executor(), inputs),
+          outputs = std::vector<DeviceTensor>()]() mutable { session.runner().enqueue(placed, outputs); };
 }
 
-std::vector<double> time_compute(compiler::Session& session, std::span<const Tensor> inputs,
-                                 const TimingOptions& options) {
-  const std::vector<DeviceTensor> placed = placed_on(session.executor(), inputs);
-  std::vector<DeviceTensor> outputs;
-  const auto enqueue = [&] { session.runner().enqueue(placed, outputs); };
-  return time_calls(session, enqueue, options);
-}
-
-std::vector<double> time_with_copies(compiler::Session& session, std::span<const Tensor> inputs,
-                                     const TimingOptions& options) {
+Enqueue run_with_copies(compiler::Session& session, std::span<const Tensor> inputs) {
   runtime::CudaExecutor* gpu = session.cuda_executor();
   if (gpu == nullptr) internal_error("only a GPU has copies to time");
-  const std::vector<DeviceTensor> placed = placed_on(*gpu, inputs);
   std::vector<PinnedBuffer> sources(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const int64_t bytes = inputs[i].byte_size();
     if (bytes > 0) std::memcpy(sources[i].at_least(*gpu, bytes), inputs[i].data(), bytes);
   }
-  std::vector<DeviceTensor> outputs;
-  PinnedBuffer destination;
-  const auto enqueue = [&] {
+  return [&session, gpu, sources, placed = placed_on(*gpu, inputs), outputs = std::vector<DeviceTensor>(),
+          destination = PinnedBuffer()]() mutable {
     for (size_t i = 0; i < sources.size(); ++i) {
       if (sources[i].bytes > 0) gpu->upload(placed[i].data.get(), sources[i].memory.get(), sources[i].bytes);
     }
@@ -120,7 +101,65 @@ std::vector<double> time_with_copies(compiler::Session& session, std::span<const
       if (bytes > 0) gpu->download(destination.at_least(*gpu, bytes), output.data.get(), bytes);
     }
   };
-  return time_calls(session, enqueue, options);
+}
+
+Timing time_sessions(const Sessions& sessions, std::span<const Tensor> inputs, const TimingOptions& options,
+                     Enqueue (*prepare)(compiler::Session&, std::span<const Tensor>)) {
+  const bool on_gpu = sessions.front()->cuda_executor() != nullptr;
+  std::vector<Round> streams;
+  for (const auto& session : sessions) {
+    const Enqueue enqueue = prepare(*session, inputs);
+    // The first run allocates, and on a GPU the second captures the graph.
+    enqueue();
+    if (on_gpu) enqueue();
+    session->executor().finish();
+    streams.push_back(round_on(*session, enqueue));
+  }
+  return time_streams(streams, on_gpu ? kUntimedGpuRuns : 0, options);
+}
+
+double runs_per_second(std::span<const double> run_us) {
+  return 1e6 * static_cast<double>(run_us.size()) / std::accumulate(run_us.begin(), run_us.end(), 0.0);
+}
+
+}  // namespace
+
+std::vector<double> collect_samples(const Round& round, const TimingOptions& options) {
+  double run_us = kRoundUs;
+  run_rounds(round, options.warmup_s, 0, run_us);
+  return run_rounds(round, options.duration_s, std::max<int64_t>(options.iterations, 1), run_us);
+}
+
+Timing time_streams(std::span<const Round> streams, int untimed_runs, const TimingOptions& options) {
+  if (streams.size() == 1) {
+    const std::vector<double> run_us = collect_samples(streams[0], options);
+    return {run_us, runs_per_second(run_us)};
+  }
+  std::vector<double> run_us;
+  const Round all_at_once = [&](int runs) {
+    const Stopwatch watch;
+    std::vector<std::future<std::vector<double>>> rounds;
+    for (const Round& stream : streams)
+      rounds.push_back(std::async(std::launch::async, std::cref(stream), runs));
+    for (auto& round : rounds) {
+      const std::vector<double> times = round.get();
+      run_us.insert(run_us.end(), times.begin(), times.end());
+    }
+    return std::vector<double>(runs, watch.seconds() * 1e6 / (runs + untimed_runs));
+  };
+  // Each is the time in which every stream makes one run.
+  const std::vector<double> turn_us = collect_samples(all_at_once, options);
+  const auto warm_up_end = run_us.end() - std::ssize(turn_us) * std::ssize(streams);
+  return {{warm_up_end, run_us.end()}, runs_per_second(turn_us) * static_cast<double>(streams.size())};
+}
+
+Timing time_compute(const Sessions& sessions, std::span<const Tensor> inputs, const TimingOptions& options) {
+  return time_sessions(sessions, inputs, options, run_on_device);
+}
+
+Timing time_with_copies(const Sessions& sessions, std::span<const Tensor> inputs,
+                        const TimingOptions& options) {
+  return time_sessions(sessions, inputs, options, run_with_copies);
 }
 
 }  // namespace ferrule::measure

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -23,13 +24,27 @@ using Round = std::function<std::vector<double>(int runs)>;
 /// Warms up, then collects samples in rounds. Its clock is the sum of the samples.
 std::vector<double> collect_samples(const Round& round, const TimingOptions& options);
 
-/// The microseconds of each run, with inputs and outputs on the device. On a GPU, runs are queued back to
-/// back with an event between each two.
-std::vector<double> time_compute(compiler::Session& session, std::span<const Tensor> inputs,
-                                 const TimingOptions& options);
+struct Timing {
+  /// The microseconds of each run, on whichever stream.
+  std::vector<double> run_us;
+  /// Over all streams.
+  double runs_per_s = 0;
+};
 
-/// The same on a GPU, with each run's inputs copied from pinned host memory and its outputs copied back.
-std::vector<double> time_with_copies(compiler::Session& session, std::span<const Tensor> inputs,
-                                     const TimingOptions& options);
+/// Makes each round on all `streams` at once, a thread for each. The limits of `options` hold for each
+/// stream. The throughput of several is by the host's clock, from a round's start until its last stream ends,
+/// and counts the `untimed_runs` that a stream makes in each round besides those that it reports.
+Timing time_streams(std::span<const Round> streams, int untimed_runs, const TimingOptions& options);
+
+using Sessions = std::vector<std::unique_ptr<compiler::Session>>;
+
+/// Runs all sessions at once, with inputs and outputs on the device. On a GPU, each session's runs are queued
+/// back to back with an event between each two.
+Timing time_compute(const Sessions& sessions, std::span<const Tensor> inputs, const TimingOptions& options);
+
+/// The same on a GPU, with each run's inputs copied from pinned host memory and its outputs copied back. Each
+/// session has buffers of its own, so its copies overlap the others' compute.
+Timing time_with_copies(const Sessions& sessions, std::span<const Tensor> inputs,
+                        const TimingOptions& options);
 
 }  // namespace ferrule::measure

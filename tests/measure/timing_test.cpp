@@ -2,10 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include <barrier>
 #include <numeric>
 
+#include "ferrule/error.h"
 #include "measure/random_inputs.h"
 #include "measure/statistics.h"
+#include "support/stopwatch.h"
 
 namespace ferrule::measure {
 namespace {
@@ -21,6 +24,29 @@ TEST(Timing, LeavesOutTheWarmUpAndMeetsBothLimits) {
   EXPECT_EQ(collect_samples(cold_at_first, {0, 0.002, 77}).size(), 77);
   EXPECT_EQ(collect_samples([](int runs) { return std::vector<double>(runs, 0); }, {0, 0.01, 1}).size(),
             10000);
+}
+
+TEST(Timing, StreamsRunAtOnceAndReportOnlyWhatFollowsTheWarmUp) {
+  // A round ends only if all three are in it.
+  std::barrier meeting(3);
+  std::vector<Round> streams;
+  for (const double us : {10, 20, 30}) {
+    streams.emplace_back([&meeting, us, is_cold = true](int runs) mutable {
+      meeting.arrive_and_wait();
+      return std::vector<double>(runs, std::exchange(is_cold, false) ? 5000 : us);
+    });
+  }
+  const Stopwatch watch;
+  const Timing timing = time_streams(streams, 0, {1e-6, 0, 2500});
+  EXPECT_GE(timing.runs_per_s, 3 * 2500 / watch.seconds());
+  EXPECT_EQ(timing.run_us.size(), 3 * 2500);
+  for (const double us : {10, 20, 30}) EXPECT_EQ(std::ranges::count(timing.run_us, us), 2500);
+}
+
+TEST(Timing, AFailureOnOneStreamReachesTheCaller) {
+  const std::vector<Round> streams = {[](int runs) { return std::vector<double>(runs, 1); },
+                                      [](int /*runs*/) -> std::vector<double> { throw Error("failed"); }};
+  EXPECT_THROW(time_streams(streams, 0, {}), Error);
 }
 
 TEST(Statistics, PercentilesAreSamples) {

@@ -56,6 +56,8 @@ def test_version_help_and_devices(cli):
         ("bench m.onnx --threads -1", "threads is -1"),
         ("bench m.onnx --duration nan", "--duration is nan"),
         ("bench m.onnx --iterations 0", "1 or more"),
+        ("bench m.onnx --streams 0", "from 1 to 256"),
+        ("bench m.onnx --streams 257", "from 1 to 256"),
         ("bench m.onnx --shape 1x8x6x6", "as in input:1x3x224x224"),
         ("bench m.onnx --shape x:1x8x6x", "as in input:1x3x224x224"),
         ("bench m.onnx --shape x:-1x8x6x6", "as in input:1x3x224x224"),
@@ -118,6 +120,16 @@ def test_bench_reports_json(cli, device, shape):
     assert 0 < times["min"] <= times["median"] <= times["p99"]
     assert result["throughput_qps"] == pytest.approx(1e6 / times["mean"])
     assert result["build_s"] > 0 and device in result["device"]
+
+
+def test_bench_runs_several_streams(cli, device):
+    words = ("bench", "m.onnx", "--shape", "x:2x8x6x6", "--device", device, "--warmup", 0.01, "--copies")
+    for streams in (1, 3):
+        result = json.loads(cli(*words, "--streams", streams, "--iterations", 12, "--json", "-").stdout)
+        assert (result["streams"], result["runs"]) == (streams, 12 * streams)
+        assert result["copies_included"] == (device != "cpu")
+        assert result["throughput_qps"] > 0 and result["relative_error"] < 2e-3
+    assert "over 8 runs on 2 streams" in cli(*words, "--streams", 2, "--iterations", 4).stdout
 
 
 def test_bench_checks_rows_of_a_fixed_batch_and_says_what_it_timed(cli):
