@@ -34,6 +34,11 @@ class Row:
     def options(self) -> str:
         return shlex.join(self.build_options + self.bench_options)
 
+    def describe(self, theirs: dict[Case, Results]) -> Result:
+        # Against a peer's one stream, several would be an unfair match.
+        rivals = {} if self.bench_options else theirs.get(self.case, {})
+        return self.case.describe() | {"options": self.options(), "peers": rivals}
+
 
 def parse_rows(text: str) -> list[Row]:
     """Reads cases, followed by options for `ferrule build` and perhaps by --streams N."""
@@ -74,9 +79,7 @@ def measure(rows: list[Row], results: Result, settings: argparse.Namespace, fold
     finally:
         for process in processes:
             process.stop()
-    results["rows"] = [
-        row.case.describe() | {"options": row.options(), "peers": theirs.get(row.case, {})} for row in rows
-    ]
+    results["rows"] = [row.describe(theirs) for row in rows]
     engines.save(settings, results)
 
     ours = [Engine(settings, folder / f"{i}_{row.case.model}") for i, row in enumerate(rows)]

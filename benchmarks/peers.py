@@ -14,6 +14,7 @@ import torch
 import torchvision
 from torch.fx.experimental.optimization import fuse
 
+import iree_peer
 import models
 from cases import PRECISIONS
 from models import Inputs
@@ -138,11 +139,18 @@ def onnx_runtime(net: Any, inputs: Inputs, precision: str) -> Timer:
     return GraphTimer(lambda: (session.run_with_iobinding(binding, options), inputs, output))
 
 
+def iree(net: Any, inputs: Inputs, precision: str) -> Timer:
+    model, inputs, _ = as_onnx(net, inputs, precision)
+    major, minor = torch.cuda.get_device_capability()
+    return iree_peer.IreeTimer(model, [x.cpu().numpy() for x in inputs.values()], 10 * major + minor)
+
+
 PEERS: dict[str, Callable[[Any, Inputs, str], Timer]] = {
     "cuDNN": cudnn,
     "torch.compile": torch_compile,
     "TensorRT": tensorrt,
     "onnxruntime": onnx_runtime,
+    "IREE": iree,
 }
 # These share a process, and so their start-up and cuDNN's choice of kernels.
 PYTORCH_PEERS = ("cuDNN", "torch.compile")
@@ -153,4 +161,6 @@ def is_installed(peer: str) -> bool:
         import onnxruntime
 
         return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    if peer == "IREE":
+        return iree_peer.is_installed()
     return peer != "TensorRT" or importlib.util.find_spec("tensorrt") is not None

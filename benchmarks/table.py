@@ -57,8 +57,7 @@ def peer_table(runs: list[Result]) -> str:
             row["precision"],
             time_cell(row["ferrule"]),
             *(time_cell(row["peers"].get(peer)) for peer in peers),
-            # Against a peer's one stream, several would be an unfair match.
-            "" if "--streams" in row["options"] else speed_cell(row["ferrule"], list(row["peers"].values())),
+            speed_cell(row["ferrule"], list(row["peers"].values())),
             error_cell(row["ferrule"]),
             error_cell(row["ferrule"], "pytorch_error"),
         ]
