@@ -1,6 +1,6 @@
 """Times Ferrule's CPU backend and ONNX Runtime in turns, in fp32 with equal threads, and prints a table.
 
-python benchmarks/cpu.py [--threads 1 8] [--rounds 10] [--models build/models]
+python benchmarks/cpu.py [--threads 1 8] [--rounds 10] [--cpu-time] [--models build/models]
 """
 
 import argparse
@@ -17,6 +17,7 @@ import onnxruntime
 
 import ferrule
 
+Clock = Callable[[], float]
 Feeds = dict[str, npt.NDArray[np.generic]]
 
 RUNS_PER_TURN = 5
@@ -60,19 +61,19 @@ def cases(folder: Path) -> Iterator[Case]:
         yield Case(f"all-MiniLM-L6-v2, {batch}x{length} tokens", minilm, text)
 
 
-def take_turn(run: Callable[[], object]) -> list[float]:
+def take_turn(run: Callable[[], object], clock: Clock) -> list[float]:
     """Milliseconds for each run, after one that warms the caches."""
     time.sleep(PAUSE_SECONDS)
     run()
     times = []
     for _ in range(RUNS_PER_TURN):
-        start = time.perf_counter()
+        start = clock()
         run()
-        times.append((time.perf_counter() - start) * 1e3)
+        times.append((clock() - start) * 1e3)
     return times
 
 
-def measure(case: Case, threads: int, rounds: int) -> str:
+def measure(case: Case, threads: int, rounds: int, clock: Clock) -> str:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(str(case.path), options, providers=["CPUExecutionProvider"])
@@ -87,8 +88,8 @@ def measure(case: Case, threads: int, rounds: int) -> str:
     ours: list[float] = []
     theirs: list[float] = []
     for _ in range(rounds):
-        ours += take_turn(lambda: engine.run(case.feeds))
-        theirs += take_turn(lambda: session.run(None, case.feeds))
+        ours += take_turn(lambda: engine.run(case.feeds), clock)
+        theirs += take_turn(lambda: session.run(None, case.feeds), clock)
     cells = [case.title, str(threads)]
     cells += [f"{statistics.median(times):.2f} ({min(times):.2f})" for times in (ours, theirs)]
     cells.append(f"{statistics.median(ours) / statistics.median(theirs):.2f} ({min(ours) / min(theirs):.2f})")
@@ -101,14 +102,18 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, len(os.sched_getaffinity(0))}))
     parser.add_argument("--rounds", type=int, default=10, help=f"turns of {RUNS_PER_TURN} runs for each side")
     parser.add_argument("--models", type=Path, default=Path("build/models"), help="the exported models")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     arguments = parser.parse_args()
+    if arguments.cpu_time and arguments.threads != [1]:
+        parser.error("--cpu-time needs --threads 1, since it would count the polling of idle threads")
+    clock = time.process_time if arguments.cpu_time else time.perf_counter
 
     print(f"ONNX Runtime {onnxruntime.__version__}. Medians, with the fastest runs in brackets.\n")
     print("| Model | Threads | Ferrule, ms | ONNX Runtime, ms | Time ratio | Relative error |")
     print("|---|--:|--:|--:|--:|--:|")
     for case in cases(arguments.models):
         for threads in arguments.threads:
-            print(measure(case, threads, arguments.rounds), flush=True)
+            print(measure(case, threads, arguments.rounds, clock), flush=True)
 
 
 if __name__ == "__main__":
