@@ -20,6 +20,17 @@ constexpr double kUnpackedElementCost = 16;
 /// The cost of handing a task to another thread, in multiply-adds.
 constexpr double kTaskCost = 50'000;
 
+/// A wide and shallow product is bound by its epilogue's memory. Its weights stay in the L2 cache however
+/// often they are read, so short blocks cost nothing and leave that cache to what was prefetched.
+int64_t most_block_rows(const Product& product) {
+  constexpr int64_t kWide = 256;
+  constexpr int64_t kCachedWeights = int64_t{1} << 16;
+  constexpr int64_t kShortBlockRows = 24;
+  const int64_t columns = product.right.columns.extent;
+  const bool is_shallow = point_count(product.right.depth) <= kCachedWeights / columns;
+  return product.panels != nullptr && columns >= kWide && is_shallow ? kShortBlockRows : kMostBlockRows;
+}
+
 /// The blocks with which the last thread finishes soonest. They do not change the order of any sum.
 BlockGrid choose_blocks(const Product& product, int threads) {
   const int64_t width = simd().panel_width;
@@ -44,7 +55,7 @@ BlockGrid choose_blocks(const Product& product, int threads) {
     best_cost = cost;
   };
 
-  const int64_t fewest_down = divide_up(product.rows, kMostBlockRows);
+  const int64_t fewest_down = divide_up(product.rows, most_block_rows(product));
   const int64_t fewest_across = divide_up(columns, kMostBlockColumns);
   for (int64_t across = fewest_across; across < fewest_across + threads; ++across) {
     const int64_t block_columns = round_up(divide_up(columns, across), width);
@@ -59,7 +70,7 @@ BlockGrid choose_blocks(const Product& product, int threads) {
 
 /// Fills `sums`, whose rows are `pitch` apart, with one block of a group's results.
 void multiply_block(const Product& product, int64_t group, const Block& block, float* sums, int pitch,
-                    Scratch& scratch) {
+                    std::span<const MemoryHint> epilogue_memory, Scratch& scratch) {
   const SimdKernels& kernels = simd();
   const auto multiply_panel =
       product.right.stored == DType::I32 ? kernels.multiply_int32_panel : kernels.multiply_panel;
@@ -86,6 +97,7 @@ void multiply_block(const Product& product, int64_t group, const Block& block, f
                       .rows = static_cast<int>(block.rows),
                       .depth = static_cast<int>(std::min(depth_block, depth - first_depth)),
                       .accumulate = first_depth > 0};
+    if (first_depth + part.depth == depth) part.epilogue_memory = epilogue_memory;
     product.pack_left({group, block.first_row, part.rows, first_depth, part.depth}, left);
     for (int64_t column = 0; column < block.columns; column += width) {
       if (product.panels == nullptr) {
@@ -98,6 +110,7 @@ void multiply_block(const Product& product, int64_t group, const Block& block, f
                               : packed_panel(0, (first_depth + part.depth) % depth);
       }
       part.sums = sums + column;
+      part.first_column = column;
       multiply_panel(part);
     }
   }
@@ -118,19 +131,22 @@ void multiply(const Product& product, const TileProgram& epilogue, const TileAxe
   const BlockGrid grid = choose_blocks(product, launch.pool.threads());
   launch.pool.run(point_count(product.right.groups) * grid.size(), [&](int64_t task, Scratch& scratch) {
     const int64_t group = task / grid.size();
-    Block block = grid.at(task % grid.size());
+    const Block block = grid.at(task % grid.size());
+    Block results = block;
+    if (product.groups_are_columns) {
+      results.first_column += group * grid.columns;
+    } else {
+      results.first_row += group * grid.rows;
+    }
+    TileRunner runner(epilogue, launch, launch.domain, axes.rows, scratch);
+
     const int64_t pitch = round_up(block.columns, simd().panel_width);
     auto* sums = scratch.take<float>(block.rows * pitch);
-    multiply_block(product, group, block, sums, static_cast<int>(pitch), scratch);
-
+    multiply_block(product, group, block, sums, static_cast<int>(pitch), runner.memory_of(results, scratch),
+                   scratch);
     const void* lanes = sums;
     if (product.right.stored == DType::I32) lanes = int32_lanes(sums, block.rows * pitch, scratch);
-    if (product.groups_are_columns) {
-      block.first_column += group * grid.columns;
-    } else {
-      block.first_row += group * grid.rows;
-    }
-    TileRunner(epilogue, launch, launch.domain, axes.rows, scratch).run_rows(block, lanes, pitch);
+    runner.run_rows(results, lanes, pitch);
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "cpu/lanes.h"
 
@@ -11,6 +12,13 @@ namespace ferrule::cpu {
 constexpr int kDepthBlock = 256;
 /// The distance between rows of a packed left block. It is no power of two, so rows use different cache sets.
 constexpr int kLeftPitch = kDepthBlock + 16;
+
+/// Roughly where the rows of a block lie in some buffer. It is only ever prefetched, so it may be wrong.
+struct MemoryHint {
+  uintptr_t first_row = 0;
+  int64_t row_bytes = 0;
+  int element_bytes = 0;
+};
 
 /// sums[rows x panel_width] (+)= left[rows x depth] * panel[depth x panel_width].
 struct PanelProduct {
@@ -23,6 +31,9 @@ struct PanelProduct {
   int rows = 0;
   int depth = 0;
   bool accumulate = false;
+  /// What the epilogue will touch for these sums, which start at `first_column` of their block.
+  std::span<const MemoryHint> epilogue_memory = {};
+  int64_t first_column = 0;
 };
 
 /// sums[p][c] = the sum over t of inputs[p * taps + t][c] * weights[t][c].

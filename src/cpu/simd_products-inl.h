@@ -80,6 +80,19 @@ constexpr auto strip_functions(std::integer_sequence<int, Row...> /*rows*/) {
   return std::array{&multiply_strip<Integers, Row + 1>...};
 }
 
+/// An epilogue has too little arithmetic to hide its own cache misses, so they are taken during the product.
+HWY_INLINE void prefetch_for_epilogue(const PanelProduct& product, int first_row, int rows) {
+  for (const MemoryHint& hint : product.epilogue_memory) {
+    uintptr_t address =
+        hint.first_row + first_row * hint.row_bytes + product.first_column * hint.element_bytes;
+    for (int row = 0; row < rows; ++row, address += hint.row_bytes) {
+      for (int64_t column = 0; column < kPanelWidth; column += kFloatsPerCacheLine) {
+        __builtin_prefetch(reinterpret_cast<const void*>(address + column * hint.element_bytes), 0, 2);
+      }
+    }
+  }
+}
+
 template <bool Integers>
 void multiply_panel(const PanelProduct& product) {
   static constexpr auto kStripFunctions =
@@ -93,6 +106,7 @@ void multiply_panel(const PanelProduct& product) {
   for (int strip = 0, row = 0, fetched = 0; strip < strips; ++strip, fetched += share) {
     const int rows = strip < taller_strips ? height + 1 : height;
     const bool more_to_fetch = fetched < product.depth * kPanelWidth;
+    prefetch_for_epilogue(product, row, rows);
     kStripFunctions[rows - 1](product, row, more_to_fetch ? product.next_panel + fetched : product.panel);
     row += rows;
   }

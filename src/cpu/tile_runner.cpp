@@ -15,6 +15,8 @@ constexpr int64_t kUniformRegisterBytes = kVectorLanes * sizeof(int64_t);
 constexpr int64_t kTileRegisterBytes = kTileElements * sizeof(int64_t) + 320;
 /// Enough to hide the cost of interpreting the row section, and few enough to stay in the L1 cache.
 constexpr int64_t kRowsAhead = 128;
+/// More prefetches at once than these give would stall on the cache's queue of misses.
+constexpr size_t kMostHints = 3;
 /// Shorter runs are gathered faster than they are copied.
 constexpr int kShortestMeanRun = 4;
 
@@ -85,6 +87,30 @@ void TileRunner::run_rows(const Block& block, const void* accumulator, int64_t p
     run({block.first_row + row, std::min(tile_rows, block.rows - row), block.first_column, block.columns},
         static_cast<const char*>(accumulator) + row * row_bytes, pitch);
   }
+}
+
+std::span<const MemoryHint> TileRunner::memory_of(const Block& block, Scratch& scratch) {
+  auto* hints = scratch.take<MemoryHint>(kMostHints);
+  if (block.rows < 2) return {};
+  tile_ = {block.first_row, 2, block.first_column, block.columns};
+  expect_rows_until(block.first_row + block.rows);
+  prepare_rows();
+  size_t count = 0;
+  for (const TileInstruction& instruction : program_.sections[static_cast<int>(Level::Element)]) {
+    const auto* stride = lanes<int64_t>(instruction.operands[TileInstruction::kStride]);
+    const bool is_access =
+        instruction.kind == TileInstruction::Kind::Load || instruction.kind == TileInstruction::Kind::Store;
+    if (!is_access || stride == nullptr || *stride != 1 ||
+        instruction.operands[TileInstruction::kGuard] != kNoRegister)
+      continue;
+    const auto* offsets = row_lanes<int64_t>(instruction.operands[TileInstruction::kOffset]);
+    const int bytes = size_of(instruction.dtype);
+    const auto buffer = reinterpret_cast<uintptr_t>(launch_.slots[instruction.id]);
+    hints[count] = {buffer + (offsets[0] + block.first_column) * bytes, (offsets[1] - offsets[0]) * bytes,
+                    bytes};
+    if (++count == kMostHints) break;
+  }
+  return {hints, count};
 }
 
 void TileRunner::bind_accumulator(const void* accumulator, int64_t pitch) {

@@ -4,6 +4,7 @@
 
 #include "cpu/kernel.h"
 #include "cpu/row_copy.h"
+#include "cpu/simd.h"
 #include "cpu/tile_program.h"
 #include "cpu/tiling.h"
 
@@ -28,6 +29,9 @@ class TileRunner {
   void run(const Block& tile, const void* accumulator = nullptr, int64_t pitch = 0);
   /// Runs on a block of at most kTileElements columns and any number of rows.
   void run_rows(const Block& block, const void* accumulator = nullptr, int64_t pitch = 0);
+
+  /// Where the program will copy whole rows from and to for `block`, judging by its first two rows.
+  std::span<const MemoryHint> memory_of(const Block& block, Scratch& scratch);
 
   /// The dense lanes of one of the program's results, valid until the next run.
   template <class T = void>

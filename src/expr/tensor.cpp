@@ -1,7 +1,6 @@
 #include "expr/tensor.h"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,14 +34,6 @@ T* gather_elements(T* to, const T* from, std::span<const int64_t> dims, std::spa
   return to;
 }
 
-/// Large tensors are touched whole, so huge pages spare them most page faults and TLB misses. It is only a
-/// hint.
-void advise_huge_pages(void* data, size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  if (std::align(kHugePage, kHugePage, data, bytes) != nullptr)
-    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-}
-
 }  // namespace
 
 int64_t element_count(const Dims& dims) {
@@ -69,7 +60,6 @@ std::shared_ptr<void> allocate_host(int64_t bytes) {
   }
   void* data = std::aligned_alloc(kHostAlignment, (bytes / kHostAlignment + 1) * kHostAlignment);
   if (data == nullptr) fail("out of memory: cannot allocate {} bytes", bytes);
-  advise_huge_pages(data, bytes);
   return {data, std::free};
 }
 
