@@ -61,6 +61,7 @@ void define_options(nb::module_& module) {
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::init<>())
       .def_rw("target", &BuildOptions::target)
+      .def_rw("emulate", &BuildOptions::emulate)
       .def_rw("precision", &BuildOptions::precision)
       .def_rw("shapes", &BuildOptions::shapes)
       .def_rw("min_shapes", &BuildOptions::min_shapes)

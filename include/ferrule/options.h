@@ -29,6 +29,8 @@ struct BuildOptions {
   int effort = 3;
   /// Globs over the names of ONNX nodes that stay in float32 whatever the precision.
   std::vector<std::string> keep_fp32 = {};
+  /// Makes the device run the kernels and keep the limits of `target`, another GPU, to test and time them.
+  bool emulate = false;
 
   bool operator==(const BuildOptions&) const = default;
 };

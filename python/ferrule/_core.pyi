@@ -9,6 +9,7 @@ class Error(RuntimeError): ...
 
 class BuildOptions:
     target: str
+    emulate: bool
     precision: str
     shapes: Mapping[str, Sequence[int]]
     min_shapes: Mapping[str, Sequence[int]]

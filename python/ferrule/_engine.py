@@ -123,6 +123,7 @@ def build(
     keep_fp32: Iterable[str] = (),
     effort: int = 3,
     target: str | None = None,
+    emulate: bool = False,
     threads: int = 0,
     cache_dir: Path | None = None,
 ) -> Engine:
@@ -136,11 +137,13 @@ def build(
         keep_fp32: Globs over the names of ONNX nodes that stay in float32.
         effort: 0 times nothing and needs no GPU; 1 to 5 time ever more kernels.
         target: "sm_90" or "cpu", to build for another machine than this.
+        emulate: Makes this GPU run the kernels and keep the limits of `target`, to test and time them.
         threads: Threads of each run on the CPU; 0 takes every core.
         cache_dir: Where kernels and timings are kept. None takes the user's cache, and "" keeps nothing.
     """
     options = _core.BuildOptions()
     options.target = target or ""
+    options.emulate = emulate
     options.precision = precision or ""
     options.shapes = _sizes("shapes", shapes)
     options.min_shapes = _sizes("min_shapes", min_shapes)

@@ -48,7 +48,7 @@ std::shared_ptr<const compiler::Engine> build_and_prepare(const onnx::Source& so
                                                           const DeviceOptions& where) {
   auto engine = compiler::Engine::build(source, options, where);
   // An engine for another machine is most often only saved, so it is not built a second time for this one.
-  if (engine->file().options.target == engine->device().target()) engine->prepare();
+  if (engine->file().options.target == engine->options_in_use().target) engine->prepare();
   return engine;
 }
 

@@ -97,6 +97,7 @@ class Parser {
                  ->type_name("0..5"),
              command.add_option("--target", build.target, "Build for sm_NN or cpu [the device]")
                  ->type_name("NAME"),
+             command.add_flag("--emulate", build.emulate, "Run the target's kernels and limits on this GPU"),
              command.add_option("--dump", arguments_.dump_folder, "Write each stage as text")
                  ->type_name("DIR"),
          }) {

@@ -15,7 +15,7 @@ using TableRows = std::vector<std::vector<std::string>>;
 void print_overview(const compiler::Description& description) {
   const std::vector<std::string> names = names_of(description.symbols);
   TableRows rows = {{"Model", description.model_name},
-                    {"Target", description.target},
+                    {"Target", description.target + (description.emulated ? ", emulated" : "")},
                     {"Precision", description.precision}};
   const auto add_tensors = [&](const std::string& label, const std::vector<TensorInfo>& tensors) {
     for (const TensorInfo& tensor : tensors) {

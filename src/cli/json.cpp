@@ -89,6 +89,7 @@ void write_json(const std::string& path, const compiler::Description& descriptio
   for (const compiler::StepDescription& step : description.steps) steps.push_back(json_of(step));
   const std::vector<std::string> names = names_of(description.symbols);
   write_document(path, {{"target", description.target},
+                        {"emulated", description.emulated},
                         {"precision", description.precision},
                         {"inputs", json_of(description.inputs, names)},
                         {"outputs", json_of(description.outputs, names)},

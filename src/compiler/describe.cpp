@@ -15,6 +15,7 @@ class Describer {
       : typical_(typical_values(schedule.symbols)), names_(names_of(schedule.symbols)) {
     result_.model_name = model_name;
     result_.target = options.target;
+    result_.emulated = options.emulate;
     result_.precision = precision_of(options);
     result_.symbols = schedule.symbols;
     for (const TensorId id : schedule.main.inputs) result_.inputs.push_back(schedule.tensors[id]);

@@ -31,6 +31,7 @@ struct StepDescription {
 struct Description {
   std::string model_name;
   std::string target;
+  bool emulated = false;
   std::string precision;
   std::vector<SymbolInfo> symbols;
   std::vector<TensorInfo> inputs;

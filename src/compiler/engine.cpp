@@ -5,6 +5,7 @@
 
 #include "compiler/options.h"
 #include "cuda/backend.h"
+#include "cuda/chips.h"
 #include "runtime/container.h"
 #include "schedule/bind.h"
 #include "support/disk_cache.h"
@@ -65,8 +66,12 @@ std::shared_ptr<const Engine> Engine::build(onnx::Source source, BuildOptions op
   auto engine =
       std::make_shared<Engine>(std::move(source), std::move(options), nullptr, where, std::move(reporter));
   const std::string& target = engine->options_.target;
+  if (engine->options_.emulate && !engine->options_in_use().emulate) {
+    fail("{} cannot emulate {}: that takes a GPU with all of its instructions and shared memory",
+         engine->device_.gpu ? engine->device_.description() : "the CPU", target);
+  }
   try {
-    if (target == engine->device_.target()) engine->announce_device();
+    if (target == engine->options_in_use().target) engine->announce_device();
     if (target == "cpu") {
       engine->executable_for();
     } else {
@@ -91,14 +96,20 @@ std::shared_ptr<const Engine> Engine::load(runtime::EngineFile file, const Devic
 
 BuildOptions Engine::options_in_use() const {
   BuildOptions options = options_;
-  options.target = device_.target();
+  options.emulate = options.emulate && device_.gpu &&
+                    cuda::can_emulate(device_.gpu->architecture, architecture_of(options.target).value());
+  if (!options.emulate) options.target = device_.target();
   return options;
 }
 
 runtime::EngineFile Engine::file() const {
   const std::lock_guard lock(mutex_);
   BuildOptions options = options_;
-  if (plan_) options.target = fmt::format("sm_{}", plan_->architecture);
+  if (plan_fits_device()) {
+    options = options_in_use();
+  } else if (plan_ && !options.emulate) {
+    options.target = fmt::format("sm_{}", plan_->architecture);
+  }
   return {std::filesystem::path(source_.name).filename().string(), source_.model, source_.external_files,
           std::move(options), plan_};
 }
@@ -137,7 +148,7 @@ Model Engine::import_for(std::span<const Tensor> inputs) const {
 void Engine::announce_device() const {
   if (std::exchange(announced_, true)) return;
   const std::string why = device_.why_no_gpu.empty() ? "" : ", since " + device_.why_no_gpu;
-  if (options_.target != device_.target()) {
+  if (options_.target != options_in_use().target) {
     reporter_.notice(fmt::format("the engine is for {}, so it is built again from its model for {}{}",
                                  options_.target, device_.gpu ? device_.description() : "the CPU", why));
   } else if (plan_ && !plan_fits_device()) {
@@ -206,7 +217,7 @@ std::shared_ptr<const runtime::Plan> Engine::make_plan(const BuildOptions& optio
   backend.architecture = architecture_of(options.target).value_or(0);
   backend.effort = options.effort;
   backend.cache_folder = where_.cache_dir.value_or(default_cache_folder());
-  if (options.target == device_.target()) {
+  if (options.emulate || options.target == device_.target()) {
     backend.device = device_.gpu;
   } else if (options.effort > 0) {
     reporter_.notice(

@@ -40,6 +40,8 @@ void check_sizes(const InputShapes& shapes) {
 
 void check_options(const BuildOptions& options) {
   if (!options.target.empty()) architecture_of(options.target);
+  if (options.emulate && (options.target.empty() || options.target == "cpu"))
+    fail("only another GPU can be emulated: name one as the target, such as sm_86");
   if (!options.precision.empty()) precision_named(options.precision);
   if (options.effort < 0 || options.effort > kHighestEffort) {
     fail("the effort is {}, but must be from 0 to {}", options.effort, kHighestEffort);

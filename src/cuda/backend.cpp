@@ -6,6 +6,7 @@
 #include <array>
 #include <deque>
 
+#include "cuda/chips.h"
 #include "cuda/tuner.h"
 #include "cuda/tuning_points.h"
 #include "expr/traverse.h"
@@ -32,10 +33,9 @@ class PlanMaker {
         options_(options),
         reporter_(reporter),
         effort_(options.device ? options.effort : 0),
-        target_{options.architecture,
-                options.device ? options.device->multiprocessors : Target{}.multiprocessors},
+        target_(target_for(options.architecture, options.device)),
         points_(tuning_points(program.schedule)),
-        compiler_(options.architecture, DiskCache(options.cache_folder), reporter),
+        compiler_(target_, DiskCache(options.cache_folder), reporter),
         builder_(program, target_, compiler_),
         tuner_(program, options, builder_, compiler_, reporter) {}
 

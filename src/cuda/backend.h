@@ -13,7 +13,8 @@ namespace ferrule::cuda {
 struct Options {
   /// 90 for sm_90.
   int architecture = 90;
-  /// The GPU to tune on, which has that architecture. Without one, every effort acts as 0.
+  /// The GPU to tune on, without which every effort acts as 0. One of another architecture emulates that one:
+  /// the plan has the same kernels and limits, but is compiled for this GPU.
   std::optional<driver::DeviceInfo> device;
   /// 0 takes the cost model's first choice; 1 to 5 time ever more tactics.
   int effort = 3;

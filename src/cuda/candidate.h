@@ -13,6 +13,10 @@ struct Target {
   /// 90 for sm_90.
   int architecture = 90;
   int multiprocessors = 132;
+  /// Another architecture that is to run this one's kernels, within this one's limits.
+  std::optional<int> emulated_on = std::nullopt;
+
+  int binary_architecture() const { return emulated_on.value_or(architecture); }
 };
 
 /// A step with what it refers to.
@@ -26,7 +30,9 @@ struct StepView {
   int packed_slot() const { return static_cast<int>(step.buffers.size()); }
 };
 
-enum class Packing : uint8_t { None, MatrixTiles, OutputsInnermost };
+/// MatrixTiles pads each tap of a window to whole steps. DenseMatrixTiles pads only the whole depth, and
+/// holds a convolution's groups one after the other.
+enum class Packing : uint8_t { None, MatrixTiles, DenseMatrixTiles, OutputsInnermost };
 
 /// Arguments that depend on a step's neighbours, by position.
 struct ChainArguments {

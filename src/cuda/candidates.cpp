@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cuda/ampere_kernel.h"
 #include "cuda/attention_kernel.h"
 #include "cuda/backend.h"
 #include "cuda/generic_kernels.h"
@@ -27,26 +28,35 @@ bool has_few_rows(const Step& step, std::span<const int64_t> symbols) {
   return evaluate(product(step.domain), symbols) <= kFewRows * evaluate(step.domain[column_axis], symbols);
 }
 
+/// Where there are none, `reason` says why.
+std::vector<Candidate> tensor_core_candidates(const StepView& view, const Target& target,
+                                              std::span<const int64_t> symbols, size_t limit,
+                                              std::string& reason) {
+  reason = fmt::format("there is no matrix kernel for sm_{}", target.architecture);
+  if (!has_matrix_kernel(target.architecture)) return {};
+  reason = "its sizes or padding are beyond the limits of the matrix kernel";
+  if (target.architecture == 90) {
+    const auto matrix = as_matrix_problem(view);
+    if (const auto* problem = std::get_if<MatrixProblem>(&matrix))
+      return hopper_candidates(view, *problem, target, symbols, limit);
+  }
+  const auto matrix = as_ampere_problem(view);
+  if (const auto* problem = std::get_if<AmpereProblem>(&matrix))
+    return ampere_candidates(view, *problem, target, symbols, limit);
+  reason = std::get<std::string>(matrix);
+  return {};
+}
+
 }  // namespace
 
-bool has_matrix_kernel(int architecture) { return architecture == 90; }
+bool has_matrix_kernel(int architecture) { return architecture >= 80; }
 
 CandidateList list_candidates(const StepView& view, const Target& target, std::span<const int64_t> symbols,
                               size_t limit) {
   CandidateList list;
   std::string reason;
   const bool is_matrix = view.step.as<ConvAnchor>() != nullptr || view.step.as<MatMulAnchor>() != nullptr;
-  if (is_matrix) {
-    const auto matrix = as_matrix_problem(view);
-    const auto* problem = std::get_if<MatrixProblem>(&matrix);
-    reason = problem == nullptr ? std::get<std::string>(matrix)
-                                : "its sizes or padding are beyond the limits of tensor maps";
-    if (!has_matrix_kernel(target.architecture)) {
-      reason = fmt::format("there is no matrix kernel for sm_{}", target.architecture);
-    } else if (problem != nullptr) {
-      list.ranked = hopper_candidates(view, *problem, target, symbols, limit);
-    }
-  }
+  if (is_matrix) list.ranked = tensor_core_candidates(view, target, symbols, limit, reason);
   const size_t share = limit / kMatrixTacticsPerGeneric + 1;
   if (view.step.as<AttentionAnchor>() != nullptr)
     list.ranked = attention_candidates(view, target, symbols, share + 2);

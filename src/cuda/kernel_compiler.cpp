@@ -28,8 +28,9 @@ std::string flaw_in(const std::string& log) {
 
 }  // namespace
 
-KernelCompiler::KernelCompiler(int architecture, DiskCache cache, Reporter reporter)
+KernelCompiler::KernelCompiler(const Target& target, DiskCache cache, Reporter reporter)
     : cache_(std::move(cache)), reporter_(std::move(reporter)) {
+  const int architecture = target.binary_architecture();
   const std::vector<int> known = driver::nvrtc_architectures();
   const int version = driver::nvrtc_version();
   if (std::ranges::find(known, architecture) == known.end()) {
@@ -38,7 +39,10 @@ KernelCompiler::KernelCompiler(int architecture, DiskCache cache, Reporter repor
   }
   // Contraction would round differently from the reference, which can move a tie in a Floor or a Round.
   options_ = {fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : ""),
-              "--std=c++20", "--device-as-default-execution-space", "--fmad=false",
+              fmt::format("-DFERRULE_TARGET={}", target.architecture),
+              "--std=c++20",
+              "--device-as-default-execution-space",
+              "--fmad=false",
               "--ptxas-options=--verbose"};
   std::string everything = fmt::format("{} {}", version, fmt::join(options_, " "));
   for (const driver::Header& header : kernels::headers())

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/candidate.h"
 #include "support/bytes.h"
 #include "support/disk_cache.h"
 #include "support/reporter.h"
@@ -20,7 +21,7 @@ struct CompiledKernel {
 class KernelCompiler {
  public:
   /// Throws if NVRTC is missing or does not know the architecture.
-  KernelCompiler(int architecture, DiskCache cache, Reporter reporter = {});
+  KernelCompiler(const Target& target, DiskCache cache, Reporter reporter = {});
 
   /// Compiles side by side those that are new.
   void compile(const std::vector<const std::string*>& sources);

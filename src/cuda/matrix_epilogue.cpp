@@ -21,15 +21,18 @@ constexpr int kMostElementBytes = 32;
 constexpr int kBoxColumns = 64;
 constexpr int kBoxRows = 16;
 
-std::vector<LaneStores> stores_by_octet(const Step& step, const MatrixProblem& problem) {
+std::vector<LaneStores> stores_by_octet(const Step& step, const ResultMatrix& problem) {
   Shape row_shape = step.domain;
   row_shape[problem.column_axis] = 1;
-  const std::vector<Expr> row = unflatten_offset(index(kRowAxis, problem.rows), row_shape);
-  const Expr octet = index(kOctetAxis, (problem.columns + kOctet - 1) / kOctet);
+  row_shape.insert(row_shape.begin(), problem.groups);
+  std::vector<Expr> row = unflatten_offset(index(kRowAxis, problem.rows), row_shape);
+  const Expr first_column = row.front() * problem.columns;
+  row.erase(row.begin());
+  const Expr octet = index(kOctetAxis, ceil_div(problem.columns, kOctet));
   std::vector<std::vector<Expr>> points(kOctet, row);
   std::vector<Expr> guards;
   for (int lane = 0; lane < kOctet; ++lane) {
-    points[lane][problem.column_axis] = octet * kOctet + lane;
+    points[lane][problem.column_axis] = first_column + octet * kOctet + lane;
     guards.push_back(less(octet * kOctet + lane, problem.columns));
   }
   return stores_by_lane(step, points, guards);
@@ -37,7 +40,7 @@ std::vector<LaneStores> stores_by_octet(const Step& step, const MatrixProblem& p
 
 class EpilogueWriter {
  public:
-  EpilogueWriter(const StepView& view, const MatrixProblem& problem)
+  EpilogueWriter(const StepView& view, const ResultMatrix& problem)
       : view_(view),
         problem_(problem),
         interface_(view),
@@ -79,7 +82,7 @@ class EpilogueWriter {
     const DType dtype = view_.buffer(slot).dtype;
     const auto affine = as_affine(offset, 2);
     if (!affine || !guard.is_true() || size_of(dtype) != 2 || !affine->strides[kOctetAxis].is(kOctet) ||
-        problem_.columns % kOctet != 0)
+        !is_multiple_of(problem_.columns, kOctet))
       return std::nullopt;
     const Expr& row_stride = affine->strides[kRowAxis];
     if (row_stride.bounds().min <= 0) return std::nullopt;
@@ -171,7 +174,7 @@ class EpilogueWriter {
   }
 
   const StepView& view_;
-  const MatrixProblem& problem_;
+  ResultMatrix problem_;
   KernelInterface interface_;
   std::vector<LaneStores> stores_;
   CodeWriter columns_;
@@ -185,9 +188,13 @@ class EpilogueWriter {
 
 }  // namespace
 
+MatrixEpilogue matrix_epilogue(const StepView& view, const ResultMatrix& result) {
+  return EpilogueWriter(view, result).write(false).value();
+}
+
 std::optional<MatrixEpilogue> matrix_epilogue(const StepView& view, const MatrixProblem& problem,
                                               bool staged) {
-  return EpilogueWriter(view, problem).write(staged);
+  return EpilogueWriter(view, problem.result()).write(staged);
 }
 
 }  // namespace ferrule::cuda

@@ -24,6 +24,9 @@ struct MatrixEpilogue {
   std::optional<runtime::TensorMap> addend;
 };
 
+/// One that writes from registers.
+MatrixEpilogue matrix_epilogue(const StepView& view, const ResultMatrix& result);
+
 /// A staged one needs a result of 16-bit rows that a tensor map can describe; else there is none.
 std::optional<MatrixEpilogue> matrix_epilogue(const StepView& view, const MatrixProblem& problem,
                                               bool staged);

@@ -89,17 +89,24 @@ std::optional<std::string> describe_window(MatrixProblem& problem, const ConvAnc
 
 }  // namespace
 
+std::optional<std::string> why_not_on_tensor_cores(const StepView& view) {
+  const auto* conv = view.step.as<ConvAnchor>();
+  const auto* matmul = view.step.as<MatMulAnchor>();
+  const DType dtype = view.buffer(conv != nullptr ? conv->input.slot : matmul->a.slot).dtype;
+  const bool allows_tf32 = conv != nullptr ? conv->conv.allow_tf32 : matmul->matmul.allow_tf32;
+  if (dtype == DType::F16 || dtype == DType::BF16 || (dtype == DType::F32 && allows_tf32))
+    return std::nullopt;
+  return fmt::format("its operands are strict {}", name_of(dtype));
+}
+
 std::variant<MatrixProblem, std::string> as_matrix_problem(const StepView& view) {
+  if (auto reason = why_not_on_tensor_cores(view)) return *reason;
   const Step& step = view.step;
   const auto* conv = step.as<ConvAnchor>();
   const auto* matmul = step.as<MatMulAnchor>();
   const View& input = conv != nullptr ? conv->input : matmul->a;
   MatrixProblem problem;
   problem.dtype = view.buffer(input.slot).dtype;
-  const bool tf32 =
-      problem.dtype == DType::F32 && (conv != nullptr ? conv->conv.allow_tf32 : matmul->matmul.allow_tf32);
-  if (problem.dtype != DType::F16 && problem.dtype != DType::BF16 && !tf32)
-    return fmt::format("its operands are strict {}", name_of(problem.dtype));
   if (conv != nullptr && conv->conv.groups != 1) return "it is grouped";
   const std::optional<View> weights = constant_weights(view);
   if (!weights) return "its second operand is not one constant matrix";
@@ -119,7 +126,7 @@ std::variant<MatrixProblem, std::string> as_matrix_problem(const StepView& view)
 
   problem.input = {.base = {input.slot, input.offset * element},
                    .dtype = problem.dtype,
-                   .tf32 = tf32,
+                   .tf32 = problem.dtype == DType::F32,
                    .dims = {filter.back()},
                    .box = {kDepthBytes / element}};
   const std::optional<Expr> row_stride = merged_stride(input, row_axes, kStrideAlignment);

@@ -18,6 +18,16 @@ struct ConvWindow {
   std::array<Expr, 2> pad = {0, 0};
 };
 
+/// A step's domain as the rows and columns that an epilogue is called for.
+struct ResultMatrix {
+  Expr rows;
+  Expr columns;
+  /// The domain's axis that the columns run along; the others, in order, make up the rows.
+  int column_axis = 0;
+  /// That axis is cut into this many parts, which lie one below the other.
+  int64_t groups = 1;
+};
+
 struct MatrixProblem {
   DType dtype = DType::F16;
   Expr rows;
@@ -29,13 +39,17 @@ struct MatrixProblem {
   /// Without its box's height.
   runtime::TensorMap input;
 
-  /// The domain's axis that the columns run along; the others, in order, make up the rows.
   int column_axis = 0;
   /// The sizes at which all this is within the hardware's limits.
   Expr when;
+
+  ResultMatrix result() const { return {rows, columns, column_axis}; }
 };
 
-/// The problem, or why the matrix kernel cannot run this matrix step.
+/// Nothing if the types of this matrix step allow tensor cores.
+std::optional<std::string> why_not_on_tensor_cores(const StepView& view);
+
+/// The problem, or why no tensor map describes the input of this matrix step.
 std::variant<MatrixProblem, std::string> as_matrix_problem(const StepView& view);
 
 }  // namespace ferrule::cuda

@@ -50,7 +50,7 @@ class Compactor {
 
 PlanBuilder::PlanBuilder(const Program& program, const Target& target, KernelCompiler& compiler)
     : program_(program), compiler_(compiler) {
-  plan_.architecture = target.architecture;
+  plan_.architecture = target.binary_architecture();
   plan_.compiler_version = driver::nvrtc_version();
   plan_.dependent_launch = target.architecture >= 90;
   plan_.schedule = program.schedule;

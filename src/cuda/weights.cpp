@@ -32,22 +32,21 @@ int64_t row_of_column(int64_t column) {
   return column / kColumnSpan * kColumnSpan + column % 8 / 2 * 8 + column % kColumnSpan / 8 * 2 + column % 2;
 }
 
-/// [depth step][row][128 bytes], with each row's chunks swizzled as shared memory wants them.
-Bytes matrix_tiles(const Tensor& weights) {
-  const int64_t columns = weights.dims().front();
+/// [group][depth step][row][128 bytes], with each row's chunks swizzled as shared memory wants them.
+Bytes matrix_tiles(const Tensor& weights, int64_t groups, int64_t tap_bytes) {
+  const int64_t columns = weights.dims().front() / groups;
   const int64_t rows = (columns + kColumnSpan - 1) / kColumnSpan * kColumnSpan;
-  const int64_t tap_bytes = weights.dims().back() * size_of(weights.dtype());
-  const int64_t taps = weights.byte_size() / columns / tap_bytes;
+  const int64_t taps = weights.byte_size() / groups / columns / tap_bytes;
   const int64_t steps_per_tap = (tap_bytes + kDepthBytes - 1) / kDepthBytes;
-  Tensor packed(DType::U32, {taps * steps_per_tap * rows * kDepthBytes / 4});
+  Tensor packed(DType::U32, {groups * taps * steps_per_tap * rows * kDepthBytes / 4});
   char* to = static_cast<char*>(packed.mutable_data());
   std::memset(to, 0, packed.byte_size());
   const char* from = static_cast<const char*>(weights.data());
-  for (int64_t column = 0; column < columns; ++column) {
-    const int64_t row = row_of_column(column);
+  for (int64_t column = 0; column < groups * columns; ++column) {
+    const int64_t row = row_of_column(column % columns);
     for (int64_t tap = 0; tap < taps; ++tap, from += tap_bytes) {
       for (int64_t at = 0; at < tap_bytes; at += kChunkBytes) {
-        const int64_t step = tap * steps_per_tap + at / kDepthBytes;
+        const int64_t step = (column / columns * taps + tap) * steps_per_tap + at / kDepthBytes;
         const int64_t chunk = (at % kDepthBytes / kChunkBytes) ^ (row % 8);
         std::memcpy(to + (step * rows + row) * kDepthBytes + chunk * kChunkBytes, from + at,
                     std::min<int64_t>(kChunkBytes, tap_bytes - at));
@@ -101,7 +100,12 @@ Bytes pack_weights(const StepView& view, Packing packing) {
   View weights = constant_weights(view).value();
   if (packing == Packing::OutputsInnermost) rotate_left_from(weights, 0);
   const Tensor elements = constant_view(view.program, view.segment, view.step, weights).value();
-  return packing == Packing::MatrixTiles ? matrix_tiles(elements) : elements.bytes();
+  if (packing == Packing::OutputsInnermost) return elements.bytes();
+  if (packing == Packing::MatrixTiles)
+    return matrix_tiles(elements, 1, elements.dims().back() * size_of(elements.dtype()));
+  const auto* conv = view.step.as<ConvAnchor>();
+  return matrix_tiles(elements, conv != nullptr ? conv->conv.groups : 1,
+                      elements.byte_size() / elements.dims().front());
 }
 
 }  // namespace ferrule::cuda

@@ -1,17 +1,17 @@
 #include "ir/program.h"
 
+#include "ir/factors.h"
 #include "support/error.h"
 #include "support/overloaded.h"
 
 namespace ferrule {
 namespace {
 
-Expr load_view(const Segment& segment, const Step& step, const View& view, std::span<const Expr> indices,
-               const Expr& guard = boolean(true)) {
-  return load(view.slot, segment.buffer_of(step, view.slot).dtype, {view.offset_of(indices)}, guard);
+Factor factor_at(const View& view, std::span<const Expr> indices, const Expr& guard = boolean(true)) {
+  return {view.slot, view.offset_of(indices), guard};
 }
 
-Reduce convolution_sum(const Segment& segment, const Step& step, const ConvAnchor& anchor) {
+Factors convolution_factors(const Step& step, const ConvAnchor& anchor) {
   const Conv& conv = anchor.conv;
   const Shape& filter = anchor.weights.shape;
   Shape extents(filter.begin() + 2, filter.end());
@@ -29,18 +29,15 @@ Reduce convolution_sum(const Segment& segment, const Step& step, const ConvAncho
     tap.push_back(summed[axis]);
     inside = inside && in_range(pixel.back(), anchor.input.shape[axis + 2]);
   }
-  return {
-      Combine::Sum, extents,
-      load_view(segment, step, anchor.input, pixel, inside) * load_view(segment, step, anchor.weights, tap)};
+  return {extents, factor_at(anchor.input, pixel, inside), factor_at(anchor.weights, tap)};
 }
 
-Reduce product_sum(const Segment& segment, const Step& step, const MatMulAnchor& anchor) {
+Factors product_factors(const Step& step, const MatMulAnchor& anchor) {
   const Expr& depth = anchor.a.shape.back();
   std::vector<Expr> a = indices_over(step.domain);
   std::vector<Expr> b = a;
   a.back() = b[b.size() - 2] = index(static_cast<int>(a.size()), depth);
-  return {
-      Combine::Sum, {depth}, load_view(segment, step, anchor.a, a) * load_view(segment, step, anchor.b, b)};
+  return {{depth}, factor_at(anchor.a, a), factor_at(anchor.b, b)};
 }
 
 }  // namespace
@@ -51,10 +48,18 @@ Expr View::offset_of(std::span<const Expr> indices) const {
   return result;
 }
 
-Reduce as_reduction(const Segment& segment, const Step& step) {
-  if (const auto* conv = step.as<ConvAnchor>()) return convolution_sum(segment, step, *conv);
-  if (const auto* matmul = step.as<MatMulAnchor>()) return product_sum(segment, step, *matmul);
+Factors factors_of(const Step& step) {
+  if (const auto* conv = step.as<ConvAnchor>()) return convolution_factors(step, *conv);
+  if (const auto* matmul = step.as<MatMulAnchor>()) return product_factors(step, *matmul);
   internal_error("step '{}' is no matrix work", step.info.name);
+}
+
+Reduce as_reduction(const Segment& segment, const Step& step) {
+  const auto loaded = [&](const Factor& factor) {
+    return load(factor.slot, segment.buffer_of(step, factor.slot).dtype, {factor.offset}, factor.guard);
+  };
+  const Factors factors = factors_of(step);
+  return {Combine::Sum, factors.extents, loaded(factors.input) * loaded(factors.weights)};
 }
 
 std::optional<Tensor> constant_view(const Program& program, const Segment& segment, const Step& step,

@@ -3,16 +3,19 @@
 
 namespace ferrule {
 
+// FERRULE_TARGET is 90 for sm_90. Unlike __CUDA_ARCH__, it names the chip that is emulated, if one is.
+inline constexpr bool kOverlapsPreviousKernel = FERRULE_TARGET >= 90;
+
 /// Lets the next kernel begin its set-up. It still waits for all of this one in `await_previous_kernel`.
 inline void start_next_kernel() {
-#if __CUDA_ARCH__ >= 900
+#if FERRULE_TARGET >= 90
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
 /// Every kernel calls this before it touches any memory but constants, since the arena is reused.
 inline void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
+#if FERRULE_TARGET >= 90
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -54,7 +57,7 @@ inline unsigned short float_to_half(float value) {
 }
 
 inline unsigned floats_to_halves(float low, float high) {
-#if __CUDA_ARCH__ >= 800
+#if FERRULE_TARGET >= 80
   unsigned bits;
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
   return bits;
@@ -64,7 +67,7 @@ inline unsigned floats_to_halves(float low, float high) {
 }
 
 inline unsigned floats_to_bfloats(float low, float high) {
-#if __CUDA_ARCH__ >= 800
+#if FERRULE_TARGET >= 80
   unsigned bits;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
   return bits;
@@ -78,7 +81,7 @@ inline unsigned floats_to_bfloats(float low, float high) {
 }
 
 inline float larger_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
+#if FERRULE_TARGET >= 80
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 #else
@@ -87,7 +90,7 @@ inline float larger_or_nan(float a, float b) {
 }
 
 inline float smaller_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
+#if FERRULE_TARGET >= 80
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 #else

@@ -92,6 +92,10 @@ class ManifestWriter {
       object[key] = writer.encode(value);
       return *this;
     }
+    /// One that is left out where it is false.
+    void flag(const char* key, bool value) {
+      if (value) (*this)(key, value);
+    }
   };
 
   Json row_of(const Expr& expr) const {
@@ -137,6 +141,9 @@ class ManifestReader {
     Fields& operator()(const char* key, auto& value) {
       reader.decode(object.at(key), value);
       return *this;
+    }
+    void flag(const char* key, bool& value) {
+      if (object.contains(key)) (*this)(key, value);
     }
   };
 

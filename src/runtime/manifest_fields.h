@@ -25,9 +25,10 @@ constexpr auto kind_names(const decltype(Instruction::action)& /*action*/) {
 }
 
 void list_fields(auto& field, BuildOptions& options) {
-  auto& [target, precision, shapes, min_shapes, opt_shapes, max_shapes, effort, keep_fp32] = options;
+  auto& [target, precision, shapes, min_shapes, opt_shapes, max_shapes, effort, keep_fp32, emulate] = options;
   field("target", target)("precision", precision)("effort", effort)("keep_fp32", keep_fp32);
   field("shapes", shapes)("min_shapes", min_shapes)("opt_shapes", opt_shapes)("max_shapes", max_shapes);
+  field.flag("emulate", emulate);
 }
 
 void list_fields(auto& field, SymbolInfo& info) {

@@ -119,7 +119,8 @@ class EmulatedExecutor final : public Executor {
     std::vector<int64_t> values;
     for (const runtime::Argument& argument : launch.arguments) {
       if (const auto* address = std::get_if<runtime::Address>(&argument))
-        values.push_back(reinterpret_cast<intptr_t>(slots[address->buffer]));
+        values.push_back(reinterpret_cast<intptr_t>(slots[address->buffer]) +
+                         evaluate(address->byte_offset, symbols));
       if (const auto* integer = std::get_if<runtime::Integer>(&argument))
         values.push_back(evaluate(integer->value, symbols));
       if (std::holds_alternative<runtime::FailureFlag>(argument))
@@ -130,10 +131,13 @@ class EmulatedExecutor final : public Executor {
     for (int64_t& value : values) arguments.push_back(&value);
     const auto entry = reinterpret_cast<Entry>(dlsym(library_, fmt::format("entry{}", kernel).c_str()));
     const std::string& source = candidates_[kernel].source;
-    const bool has_barriers = source.find("combine_parts<") != std::string::npos ||
+    const std::shared_ptr<void> shared = allocate(launch.shared_bytes);
+    *static_cast<void**>(dlsym(library_, "dynamic_shared_memory")) = shared.get();
+    const bool has_barriers = launch.shared_bytes > 0 || source.find("combine_parts<") != std::string::npos ||
                               source.find("_row<") != std::string::npos ||
                               source.find("share_total<") != std::string::npos;
     for (int64_t block = evaluate(launch.blocks, symbols); block-- > 0;) {
+      std::memset(shared.get(), 0xFF, launch.shared_bytes);
       const auto body = [&](int thread) { entry(arguments.data(), block, thread); };
       if (has_barriers) Fibers::current().run(launch.threads, body);
       for (int thread = 0; thread < launch.threads && !has_barriers; ++thread) body(thread);
@@ -159,19 +163,23 @@ void Emulator::compile() {
       std::filesystem::temp_directory_path() / fmt::format("ferrule_emulator_{}", getpid());
   make_folders(folder);
   for (const driver::Header& header : kernels::headers()) {
-    if (std::string_view(header.name) != "device.cuh") write_file(folder + "/" + header.name, {header.text});
+    if (!std::filesystem::exists(std::filesystem::path(FERRULE_EMULATION_FOLDER) / header.name))
+      write_file(folder + "/" + header.name, {header.text});
   }
   std::string text;
   for (size_t i = 0; i < candidates_.size(); ++i) {
+    // Sources use the same names for their structs, so all that follows the includes gets a namespace.
+    const std::string_view source = candidates_[i].source;
+    const size_t body = source.find("using namespace");
     text += fmt::format(
-        "#define {0} kernel{1}\n{2}#undef {0}\nextern \"C\" void entry{1}(void** a, unsigned b, unsigned t) "
-        "{{ call(kernel{1}, a, b, t); }}\n",
-        candidates_[i].kernel_name, i, candidates_[i].source);
+        "{2}namespace source{1} {{\n#define {0} kernel{1}\n{3}#undef {0}\n"
+        "extern \"C\" void entry{1}(void** a, unsigned b, unsigned t) {{ call(kernel{1}, a, b, t); }}\n}}\n",
+        candidates_[i].kernel_name, i, source.substr(0, body), source.substr(body));
   }
   write_file(folder + "/kernels.cpp", {text});
   const std::string command = fmt::format(
       "{0} -std=c++20 -shared -fPIC -w -Wno-narrowing -fsanitize=undefined -fno-sanitize-recover=all -I{1} "
-      "{2}/kernels.cpp -o {2}/kernels.so",
+      "-I{2} {2}/kernels.cpp -o {2}/kernels.so",
       FERRULE_HOST_COMPILER, FERRULE_EMULATION_FOLDER, folder);
   if (std::system(command.c_str()) != 0) fail("the kernels in {} do not compile for the host", folder);
   void* library = dlopen((folder + "/kernels.so").c_str(), RTLD_NOW);

@@ -1,5 +1,5 @@
-// Runs generic kernels on the CPU: compiled as host C++ with the sanitizer for undefined behaviour, on
-// buffers that end at an unmapped page.
+// Runs generic and mma.sync kernels on the CPU: compiled as host C++ with the sanitizer for undefined
+// behaviour, on buffers that end at an unmapped page.
 #pragma once
 
 #include <memory>

@@ -12,15 +12,17 @@
 namespace ferrule::testing {
 namespace {
 
-TEST_F(GpuTest, EveryTacticOfAttentionNormsAndTilesIsRight) {
-  const cuda::Target target{device.architecture, device.multiprocessors};
+using FusedTest = TargetTest;
+INSTANTIATE_TEST_SUITE_P(Gpu, FusedTest, ::testing::Values(0, 86), name_of_target);
+
+TEST_P(FusedTest, EveryTacticOfAttentionNormsAndTilesIsRight) {
   const std::vector<FusedCase> cases = fused_cases();
   parallel_for(std::ssize(cases), [&](int64_t number) {
     const FusedCase& test = cases[number];
     const Program program = lower_for_gpu(test);
     const Segment& segment = program.segments.at(0);
     const std::vector<Tensor> expected = reference::run(test.model, test.inputs);
-    cuda::KernelCompiler compiler(device.architecture, DiskCache(default_cache_folder()));
+    cuda::KernelCompiler compiler(target, DiskCache(default_cache_folder()));
     std::vector<cuda::CandidateList> lists;
     for (const Step& step : segment.steps)
       lists.push_back(

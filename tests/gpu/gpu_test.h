@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cuda/backend.h"
+#include "cuda/chips.h"
 #include "ferrule/error.h"
 #include "runtime/cuda_executor.h"
 #include "support/disk_cache.h"
@@ -33,5 +34,27 @@ class GpuTest : public ::testing::Test {
 
   driver::DeviceInfo device;
 };
+
+/// Runs with the device's own code, for a parameter of 0, and with that of an architecture which it emulates.
+class TargetTest : public GpuTest, public ::testing::WithParamInterface<int> {
+ protected:
+  void SetUp() override {
+    GpuTest::SetUp();
+    if (IsSkipped()) return;
+    target = cuda::target_for(GetParam() == 0 ? device.architecture : GetParam(), device);
+    if (GetParam() == device.architecture || !cuda::can_emulate(device.architecture, target.architecture))
+      GTEST_SKIP() << "this GPU does not emulate sm_" << GetParam();
+  }
+
+  cuda::Options options(int effort) const {
+    return {target.architecture, device, effort, default_cache_folder()};
+  }
+
+  cuda::Target target;
+};
+
+inline std::string name_of_target(const ::testing::TestParamInfo<int>& info) {
+  return info.param == 0 ? "Native" : "Sm" + std::to_string(info.param);
+}
 
 }  // namespace ferrule::testing

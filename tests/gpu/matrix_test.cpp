@@ -40,10 +40,12 @@ Trial trial_of(const MatrixCase& test, const cuda::Target& target) {
   return trial;
 }
 
-TEST_F(GpuTest, EveryMatrixTacticIsRightOnRaggedShapes) {
-  if (!cuda::has_matrix_kernel(device.architecture)) GTEST_SKIP() << "this GPU has no matrix kernel";
-  const cuda::Target target{device.architecture, device.multiprocessors};
-  cuda::KernelCompiler compiler(device.architecture, DiskCache(default_cache_folder()));
+using MatrixTest = TargetTest;
+INSTANTIATE_TEST_SUITE_P(Gpu, MatrixTest, ::testing::Values(0, 86), name_of_target);
+
+TEST_P(MatrixTest, EveryMatrixTacticIsRightOnRaggedShapes) {
+  if (!cuda::has_matrix_kernel(target.architecture)) GTEST_SKIP() << "this GPU has no matrix kernel";
+  cuda::KernelCompiler compiler(target, DiskCache(default_cache_folder()));
   std::vector<Trial> trials;
   for (const MatrixCase& test : matrix_cases()) trials.push_back(trial_of(test, target));
   std::vector<const std::string*> sources;

@@ -10,7 +10,10 @@
 namespace ferrule::testing {
 namespace {
 
-TEST_F(GpuTest, RandomGraphsAgreeWithTheReference) {
+using RandomGraphTest = TargetTest;
+INSTANTIATE_TEST_SUITE_P(Gpu, RandomGraphTest, ::testing::Values(0, 86), name_of_target);
+
+TEST_P(RandomGraphTest, RandomGraphsAgreeWithTheReference) {
   const std::vector<uint64_t> seeds = random_seeds(120);
   parallel_for(std::ssize(seeds), [&](int64_t i) {
     SCOPED_TRACE("FERRULE_RANDOM_SEEDS=" + std::to_string(seeds[i]) + ":1");
@@ -18,7 +21,7 @@ TEST_F(GpuTest, RandomGraphsAgreeWithTheReference) {
     const bool half = seeds[i] % 2 == 1;
     const Program program =
         passes::lower(graph.model, {.precision = half ? passes::Precision::Fp16 : passes::Precision::Fp32,
-                                    .tensor_cores = cuda::has_matrix_kernel(device.architecture),
+                                    .tensor_cores = cuda::has_matrix_kernel(target.architecture),
                                     .for_gpu = true});
     const auto executor = executor_for(cuda::make_plan(program, options(0)));
     ScheduleRunner runner(program.schedule, *executor);

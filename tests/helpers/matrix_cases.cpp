@@ -9,6 +9,17 @@ namespace {
 
 enum class Ending : uint8_t { Bias, Residual, TwoResults, WideResult, ChannelsFirst };
 
+/// Weights of this size keep a sum about as large as its inputs.
+double unit_scale(int64_t depth) { return std::sqrt(3.0 / static_cast<double>(depth)); }
+
+/// The first `dims` of an input of `stored` sizes, after its axes are put in `order`.
+struct Operand {
+  Dims stored;
+  std::vector<int> order;
+  Dims dims;
+  bool is_constant = false;
+};
+
 struct CaseBuilder {
   CaseBuilder(std::string name, DType type, Ending how, bool every_tactic = false)
       : dtype(type), ending(how) {
@@ -25,8 +36,8 @@ struct CaseBuilder {
     return tensor;
   }
 
-  ValueId input(const Dims& dims) {
-    result.inputs.push_back(noise(dtype, dims, 1));
+  ValueId input(const Dims& dims, double scale = 1) {
+    result.inputs.push_back(noise(dtype, dims, scale));
     graph().inputs.push_back(
         graph().add_value({"input" + std::to_string(result.inputs.size()), dtype, to_shape(dims)}));
     return graph().inputs.back();
@@ -57,7 +68,7 @@ struct CaseBuilder {
 
   /// The input and the output are channels-last in memory: `pixels` is [N, spatial..., C].
   MatrixCase conv(const Dims& pixels, const Dims& filter, const Dims& strides, const Dims& dilations,
-                  const Dims& before, const Dims& after) {
+                  const Dims& before, const Dims& after, bool constant_weights = true) {
     const size_t rank = pixels.size();
     Dims in = {pixels[0], pixels.back()};
     Dims out = {pixels[0], filter[0]};
@@ -70,11 +81,12 @@ struct CaseBuilder {
     std::vector<Expr> i = indices_over(to_shape(in));
     std::rotate(i.begin() + 1, i.begin() + 2, i.end());
     const ValueId x = node(Map{load(0, dtype, i)}, {input(pixels)}, dtype, in);
-    const ValueId weights = graph().add_constant(
-        noise(dtype, filter,
-              std::sqrt(3.0 * static_cast<double>(filter[0]) / static_cast<double>(element_count(filter)))));
-    const ValueId sum = node(Conv{strides, dilations, to_shape(before), 1, dtype == DType::F32}, {x, weights},
-                             DType::F32, out);
+    const double scale = unit_scale(element_count(filter) / filter[0]);
+    const ValueId weights =
+        constant_weights ? graph().add_constant(noise(dtype, filter, scale)) : input(filter, scale);
+    const int64_t groups = pixels.back() / filter[1];
+    const ValueId sum = node(Conv{strides, dilations, to_shape(before), groups, dtype == DType::F32},
+                             {x, weights}, DType::F32, out);
     if (ending == Ending::ChannelsFirst)
       return finish(sum, load(0, DType::F32, indices_over(to_shape(out))), out, 1);
     std::rotate(out.begin() + 1, out.begin() + 2, out.end());
@@ -85,11 +97,27 @@ struct CaseBuilder {
 
   MatrixCase product(int64_t rows, int64_t depth, int64_t columns) {
     const ValueId a = input({rows, depth});
-    const ValueId b =
-        graph().add_constant(noise(dtype, {depth, columns}, std::sqrt(3.0 / static_cast<double>(depth))));
+    const ValueId b = graph().add_constant(noise(dtype, {depth, columns}, unit_scale(depth)));
     const Dims dims = {rows, columns};
     return finish(node(MatMul{dtype == DType::F32}, {a, b}, DType::F32, dims),
                   load(0, DType::F32, indices_over(to_shape(dims))), dims, 1);
+  }
+
+  ValueId operand(const Operand& wanted, double scale) {
+    const std::vector<Expr> i = indices_over(to_shape(wanted.dims));
+    std::vector<Expr> at(i.size());
+    for (size_t axis = 0; axis < i.size(); ++axis) at[wanted.order[axis]] = i[axis];
+    const ValueId stored = wanted.is_constant ? graph().add_constant(noise(dtype, wanted.stored, scale))
+                                              : input(wanted.stored, scale);
+    return node(Map{load(0, dtype, at)}, {stored}, dtype, wanted.dims);
+  }
+
+  MatrixCase product(const Operand& a, const Operand& b) {
+    Dims dims = a.dims;
+    dims.back() = b.dims.back();
+    const std::vector<ValueId> operands = {operand(a, 1), operand(b, unit_scale(a.dims.back()))};
+    return finish(node(MatMul{dtype == DType::F32}, operands, DType::F32, dims),
+                  load(0, DType::F32, indices_over(to_shape(dims))), dims, dims.size() - 1);
   }
 
   Graph& graph() { return result.model.graph; }
@@ -102,9 +130,45 @@ struct CaseBuilder {
 
 }  // namespace
 
+std::vector<MatrixCase> small_matrix_cases() {
+  const DType half = DType::F16;
+  const std::vector<int> plain = {0, 1, 2};
+  const std::vector<int> turned = {0, 2, 1};
+  return {
+      CaseBuilder("small_window", half, Ending::Residual)
+          .conv({2, 11, 8, 104}, {72, 104, 2, 3}, {1, 1}, {2, 1}, {1, 1}, {0, 1}),
+      CaseBuilder("small_tf32", DType::F32, Ending::Bias).product(70, 268, 72),
+      CaseBuilder("sliced_depth", half, Ending::Bias)
+          .product({{1, 37, 208}, plain, {1, 37, 203}}, {{1, 203, 40}, plain, {1, 203, 40}, true}),
+      CaseBuilder("uneven_rows", DType::BF16, Ending::Residual)
+          .product({{3, 29, 136}, plain, {3, 23, 136}}, {{1, 136, 56}, plain, {1, 136, 56}, true}),
+      CaseBuilder("unaligned_rows", half, Ending::Bias).product(45, 150, 43),
+      CaseBuilder("long_stride", half, Ending::Bias)
+          .conv({1, 40, 51, 48}, {40, 48, 2, 2}, {9, 10}, {1, 1}, {1, 0}, {0, 1}),
+      CaseBuilder("three_dimensions", half, Ending::Residual)
+          .conv({1, 5, 6, 7, 16}, {24, 16, 3, 2, 3}, {2, 1, 1}, {1, 2, 1}, {1, 0, 1}, {1, 1, 1}),
+      CaseBuilder("groups", half, Ending::Residual)
+          .conv({2, 7, 5, 48}, {72, 16, 3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}),
+      CaseBuilder("odd_groups", DType::F32, Ending::ChannelsFirst)
+          .conv({1, 9, 7, 20}, {26, 10, 3, 3}, {1, 2}, {1, 1}, {1, 1}, {1, 1}),
+      CaseBuilder("variable_filter", half, Ending::Bias)
+          .conv({1, 7, 6, 24}, {40, 12, 3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, false),
+      CaseBuilder("heads", half, Ending::WideResult)
+          .product({{37, 2, 72}, {1, 0, 2}, {2, 37, 72}}, {{45, 2, 72}, {1, 2, 0}, {2, 72, 45}}),
+      CaseBuilder("odd_depth", half, Ending::Bias)
+          .product({{2, 35, 197}, plain, {2, 35, 197}}, {{2, 197, 72}, plain, {2, 197, 72}}),
+      CaseBuilder("transposed_rows", DType::BF16, Ending::Residual)
+          .product({{2, 141, 88}, turned, {2, 88, 141}}, {{2, 141, 44}, plain, {2, 141, 44}}),
+      CaseBuilder("odd_transposed", half, Ending::TwoResults)
+          .product({{2, 70, 33}, turned, {2, 33, 70}}, {{2, 70, 35}, plain, {2, 70, 35}}),
+      CaseBuilder("transposed_tf32", DType::F32, Ending::Bias)
+          .product({{2, 75, 36}, turned, {2, 36, 75}}, {{2, 75, 40}, plain, {2, 75, 40}}),
+  };
+}
+
 std::vector<MatrixCase> matrix_cases() {
   const DType half = DType::F16;
-  return {
+  std::vector<MatrixCase> cases = {
       CaseBuilder("unequal_window", half, Ending::Residual, true)
           .conv({3, 21, 17, 136}, {744, 136, 3, 2}, {2, 1}, {1, 3}, {0, 2}, {3, 1}),
       CaseBuilder("many_tiles", half, Ending::Residual, true).product(12011, 72, 744),
@@ -124,7 +188,11 @@ std::vector<MatrixCase> matrix_cases() {
           .conv({2, 13, 11, 72}, {136, 72, 3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}),
       CaseBuilder("tf32", DType::F32, Ending::Residual)
           .conv({2, 13, 11, 44}, {136, 44, 3, 3}, {1, 2}, {1, 1}, {1, 1}, {1, 1}),
+      CaseBuilder("large_batches", half, Ending::Residual)
+          .product({{5, 300, 264}, {0, 1, 2}, {5, 300, 264}}, {{5, 264, 280}, {0, 1, 2}, {5, 264, 280}}),
   };
+  for (MatrixCase& small : small_matrix_cases()) cases.push_back(std::move(small));
+  return cases;
 }
 
 }  // namespace ferrule::testing

@@ -19,5 +19,7 @@ struct MatrixCase {
 };
 
 std::vector<MatrixCase> matrix_cases();
+/// Those of them that an emulator gets through: one for each way of loading an operand.
+std::vector<MatrixCase> small_matrix_cases();
 
 }  // namespace ferrule::testing

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
+#define __builtin_assume(condition)
 #define __shared__ static
 
 struct Coordinate {
@@ -23,12 +24,22 @@ struct Host {
 };
 extern "C" {
 Host host;
+char* dynamic_shared_memory;
 }
 
 inline void __syncthreads() {
   const Coordinate mine = threadIdx;
   host.yield();
   threadIdx = mine;
+}
+
+template <class T>
+T min(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+T max(T a, T b) {
+  return a < b ? b : a;
 }
 
 template <class T>
@@ -55,6 +66,7 @@ void call(void (*kernel)(Parameters...), void** arguments, unsigned block, unsig
 
 namespace ferrule {
 
+inline constexpr bool kOverlapsPreviousKernel = true;
 inline void start_next_kernel() {}
 inline void await_previous_kernel() {}
 inline void prefetch_constant(const void* /*data*/, int /*bytes*/) {}

@@ -1,0 +1,78 @@
+// Ampere's instructions, which every later chip has too. Shared memory goes by its 32-bit address.
+// The tests replace this header to run the kernels that use it on a CPU.
+#pragma once
+
+#include "memory.cuh"
+
+namespace ferrule::sm80 {
+
+inline char* dynamic_shared() {
+  extern __shared__ __align__(1024) char shared[];
+  return shared;
+}
+
+inline u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+/// Starts to copy the first `valid` of `kBytes`, and fills the rest with zeros.
+template <int kBytes>
+void copy_async(u32 to, const void* from, int valid) {
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(kBytes),
+                 "r"(valid));
+  }
+}
+
+inline void commit_copies() { asm volatile("cp.async.commit_group;"); }
+
+/// Until only this thread's latest `kPending` groups of copies are under way.
+template <int kPending>
+void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+inline void store_shared(u32 to, u16 bits) { asm volatile("st.shared.b16 [%0], %1;" ::"r"(to), "h"(bits)); }
+
+inline void prefetch_to_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+/// Four matrices of 8 rows of 16 bytes. Each lane gives the address of one row.
+template <bool kTransposes>
+void load_matrices(u32 (&to)[4], u32 row) {
+  if constexpr (kTransposes) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(row));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(row));
+  }
+}
+
+inline u32 round_to_tf32(u32 bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+  return bits;
+}
+
+#define FERRULE_MMA(shape, type)                                                      \
+  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type                \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
+
+/// Adds the product of 16 rows and 8 columns, 32 bytes deep. A float is taken as TF32.
+template <class Element>
+void multiply_add(float (&sums)[4], const u32 (&a)[4], u32 b_low, u32 b_high) {
+  if constexpr (kSame<Element, Half>) {
+    FERRULE_MMA("m16n8k16", "f16");
+  } else if constexpr (kSame<Element, BFloat>) {
+    FERRULE_MMA("m16n8k16", "bf16");
+  } else {
+    FERRULE_MMA("m16n8k8", "tf32");
+  }
+}
+
+#undef FERRULE_MMA
+
+}  // namespace ferrule::sm80
