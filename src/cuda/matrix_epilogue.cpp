@@ -98,7 +98,7 @@ class EpilogueWriter {
     constexpr int64_t kAny = std::numeric_limits<int32_t>::max();
     const auto affine = as_affine(offset, 2);
     if (!affine || !affine->offset.is(0) || !affine->strides[kOctetAxis].is(kOctet)) return offset;
-    const Expr octet = index(kOctetAxis, kAny / kOctet) * kOctet;
+    Expr octet = index(kOctetAxis, kAny / kOctet) * kOctet;
     const Expr& stride = affine->strides[kRowAxis];
     if (stride.is(0)) return octet;
     if (stride.bounds().min < 0 || stride.bounds().max > kAny) return offset;
