@@ -21,8 +21,12 @@ struct AttentionTactic {
   int warps = 4;
   /// Blocks of 16 queries for each warp.
   int blocks = 1;
+  /// Such sets of warps that share the keys.
+  int parts = 1;
   int stages = 2;
   double cost = 0;
+
+  int threads() const { return 32 * warps * parts; }
 
   int rows() const { return 16 * blocks * warps; }
 };
@@ -36,7 +40,7 @@ struct AttentionSizes {
         head(anchor.keys.shape.back().value().i),
         value(step.domain.back().value().i) {}
 
-  int stage_bytes() const {
+  int tile_bytes() const {
     return static_cast<int>(kKeysPerTile * ((((head + 31) / 32) | 1) * 64 + (value + 31) / 32 * 64 + 16));
   }
 
@@ -105,18 +109,23 @@ std::vector<AttentionTactic> attention_tactics(const AttentionSizes& sizes, cons
   const double queries = typical(sizes.queries);
   const double key_tiles = std::ceil(typical(sizes.keys) / kKeysPerTile);
   std::vector<AttentionTactic> tactics;
-  for (const auto& [warps, blocks] :
-       {std::pair{1, 1}, {2, 1}, {4, 1}, {7, 1}, {8, 1}, {2, 2}, {4, 2}, {7, 2}}) {
-    for (const int stages : {2, 4}) {
-      AttentionTactic tactic{warps, blocks, stages};
-      if ((blocks > 1 && sizes.head + sizes.value > 128) || (stages > 2 && key_tiles <= 2) ||
-          stages * sizes.stage_bytes() > kAttentionSharedBytes)
-        continue;
+  const std::vector<AttentionTactic> shapes = {{2, 1, 1}, {4, 1, 1}, {7, 1, 1}, {8, 1, 1},
+                                               {2, 2, 1}, {4, 2, 1}, {7, 2, 1}, {1, 1, 2},
+                                               {2, 1, 2}, {4, 1, 2}, {1, 1, 4}, {2, 1, 4}};
+  for (AttentionTactic tactic : shapes) {
+    const double rounds = std::ceil(key_tiles / tactic.parts);
+    if ((tactic.blocks > 1 && sizes.head + sizes.value > 128) || tactic.parts >= 2 * key_tiles) continue;
+    for (const int stages : {1, 2, 4}) {
+      tactic.stages = stages;
+      const bool suits = stages == 1 ? rounds == 1 : 2 * rounds > stages;
+      if (!suits || stages * tactic.parts * sizes.tile_bytes() > kAttentionSharedBytes) continue;
       const double turns = std::ceil(typical(product(sizes.batch_shape)) *
                                      std::ceil(queries / tactic.rows()) / target.multiprocessors);
-      // A block pays for bringing in the keys, and a quarter of a multiprocessor for each block of queries.
-      tactic.cost = std::max(turns * warps / 4, 1.0) * (0.2 + 0.8 * blocks) + 0.4 * turns + 1.0 / warps +
-                    (turns > 2 ? 0.1 : -0.1) * stages;
+      // A warp alone on its quarter of a multiprocessor waits half the time. Each block brings in all keys.
+      const double computing =
+          std::max(turns * tactic.threads() / 128, 2.0) * (0.2 + 0.8 * tactic.blocks) * rounds;
+      const double loading = key_tiles * (0.6 * turns + 32.0 / tactic.threads());
+      tactic.cost = computing + loading + 0.2 * tactic.parts + (turns > 2 ? 0.3 : -0.1) * stages;
       tactics.push_back(tactic);
     }
   }
@@ -143,13 +152,13 @@ std::vector<Candidate> attention_candidates(const StepView& view, const Target& 
     Candidate& candidate = candidates.emplace_back();
     candidate.kernel_name =
         fmt::format("ferrule_attention_mma_{}_{}x{}", name_of(dtype), tactic.rows(), sizes.head);
-    candidate.source =
-        fmt::format(R"(#include "attention.cuh"
+    candidate.source = fmt::format(
+        R"(#include "attention.cuh"
 using namespace ferrule;
 
 struct Tile {{
   using Element = {};
-  static constexpr int kWarps = {}, kBlocks = {}, kStages = {}, kHead = {}, kValue = {};
+  static constexpr int kWarps = {}, kBlocks = {}, kParts = {}, kStages = {}, kHead = {}, kValue = {};
   static constexpr bool kZeroIfNan = {};
 }};
 
@@ -163,17 +172,17 @@ extern "C" __global__ void __launch_bounds__({}) {}({}) {{
   AttentionKernel<Tile, Problem>(shared, problem, queries, keys).run();
 }}
 )",
-                    stored_type(dtype), tactic.warps, tactic.blocks, tactic.stages, sizes.head, sizes.value,
-                    sizes.anchor.zero_if_nan, declarations(fields, ";\n  "), methods, 32 * tactic.warps,
-                    candidate.kernel_name, declarations(interface.parameters()), names(fields));
+        stored_type(dtype), tactic.warps, tactic.blocks, tactic.parts, tactic.stages, sizes.head, sizes.value,
+        sizes.anchor.zero_if_nan, declarations(fields, ";\n  "), methods, tactic.threads(),
+        candidate.kernel_name, declarations(interface.parameters()), names(fields));
     candidate.launch = {
         .when = less(0, sizes.keys) && less(sizes.keys, kLargest) && less(sizes.queries, kLargest),
         .blocks = product(sizes.batch_shape) * ceil_div(sizes.queries, tactic.rows()),
-        .threads = 32 * tactic.warps,
-        .shared_bytes = tactic.stages * sizes.stage_bytes(),
+        .threads = tactic.threads(),
+        .shared_bytes = tactic.stages * tactic.parts * sizes.tile_bytes(),
         .arguments = interface.arguments(),
-        .tactic = fmt::format("mma attention {} queries warps {} stages {}", tactic.rows(), tactic.warps,
-                              tactic.stages),
+        .tactic = fmt::format("mma attention {} queries warps {} parts {} stages {}", tactic.rows(),
+                              tactic.warps, tactic.parts, tactic.stages),
         .tensor_cores = true};
   }
   return candidates;

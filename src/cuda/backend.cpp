@@ -116,15 +116,21 @@ class PlanMaker {
     std::vector<Candidate>& ranked = contest.candidates.ranked;
     const size_t before = ranked.size();
     for (size_t i = contest.timed ? before : 1; i-- > 0;) {
-      const std::string& flaw = compiler_.get(ranked[i].source).flaw;
+      const auto& [cubin, flaw] = compiler_.get(ranked[i].source);
       // A flawed kernel on tensor cores still beats the generic one.
-      if (flaw.empty() || !ranked[i].launch.tensor_cores || ranked.size() == 1) continue;
+      const bool is_last_of_its_kind = i == 0 && (ranked.size() == 1 || !ranked[1].launch.tensor_cores);
+      if (flaw.empty() || (cubin.size > 0 && (!ranked[i].launch.tensor_cores || is_last_of_its_kind)))
+        continue;
+      if (ranked[i].source == contest.candidates.baseline.source) continue;
       reporter_.detail(fmt::format("step {}: dropped {}: {}",
                                    in_quotes(view_of(contest.segment, contest.step).step.info.name),
                                    ranked[i].launch.tactic, flaw));
       ranked.erase(ranked.begin() + static_cast<ptrdiff_t>(i));
     }
-    return ranked.size() != before;
+    if (!ranked.empty()) return ranked.size() != before;
+    ranked = {contest.candidates.baseline};
+    ranked[0].launch.fallback_reason = "none of its other kernels compiles";
+    return true;
   }
 
   Selection select_at(int segment, size_t point) {

@@ -28,34 +28,39 @@ int early_registers(const HopperTactic& tactic, const MatrixEpilogue& epilogue) 
   return sums_per_thread(tactic) / 8 * epilogue.element_bytes / 4;
 }
 
-/// In cycles of one multiprocessor.
+/// In cycles of one multiprocessor, without what all tactics pay alike. The constants are a fit to some 8,000
+/// timings on an H100.
 double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem,
                         const MatrixEpilogue& epilogue, int64_t rows, const Target& target) {
   const double tile_rows = tactic.rows();
   const double tile_columns = tactic.columns;
   const auto blocks = static_cast<double>(tiles_along(rows, tactic.rows()) *
                                           tiles_along(problem.columns, tactic.columns) * tactic.splits);
-  const double turns = std::ceil(blocks / target.multiprocessors);
+  // A large cluster cannot straddle two groups of multiprocessors, which leaves some idle.
+  const double turns =
+      std::ceil(blocks / (target.multiprocessors * (tactic.splits > 2 ? 10.0 / 11 : 1)) - 1e-9);
   const double together = std::min<double>(turns, tactic.resident);
   const double overlapping = tactic.ping_pong ? 2 * together : together;
   const auto steps = static_cast<double>(tiles_along(problem.depth_steps, tactic.splits));
 
   const double multiplying = tile_rows / 64 * std::max(2 * tile_columns, 64 + tile_columns);
-  const double loading = (tile_rows + tile_columns) * kDepthBytes / 60;
+  const double loading = (tile_rows + tile_columns) * kDepthBytes / 160 *
+                         (1 + 2.1 * std::min(blocks / target.multiprocessors, 1.0));
   const double waiting =
-      steps * turns > tactic.stages * together ? 900 / ((tactic.stages - 1) * together) : 0;
-  const double main_loop = steps * std::max({multiplying, loading, waiting});
+      steps * turns > tactic.stages * together ? 670 / ((tactic.stages - 1) * together) : 0;
+  // The slowest of these decides, but they never overlap perfectly.
+  double blend = 0;
+  for (const double cycles : {multiplying, loading, waiting, 150 / together}) blend += std::pow(cycles, 4);
+  const double main_loop = steps * std::pow(blend, 0.25);
 
-  const bool has_addend = epilogue.element_bytes > 0 || epilogue.addend;
-  double finishing = 150 + 64 * tactic.blocks * tile_columns * (1 + epilogue.operations / 8.0) /
-                               (tactic.stagings > 0 ? 20 : 16) / tactic.splits;
-  if (has_addend && tactic.stagings == 0 && !tactic.loads_early(epilogue)) finishing += 15 * tile_columns;
-  if (has_addend && tactic.stagings < 2 && turns > together) finishing += std::max(0.0, 900 - main_loop);
-  if (tactic.splits > 1) finishing += 400 + tile_rows * tile_columns / 8;
-  // Blocks that share a multiprocessor hide each other's epilogues.
-  return turns * std::max(main_loop + finishing / overlapping / overlapping,
-                          (main_loop + finishing) / overlapping) +
-         finishing;
+  const double own_columns = tactic.blocks * tile_columns;
+  double finishing = own_columns * (1 + 2.3 * tactic.groups) * (1 + 0.28 * epilogue.operations) *
+                     (tactic.stagings > 0 ? 1.35 : 1.15) / tactic.splits;
+  if (epilogue.element_bytes > 0 && tactic.stagings == 0 && !tactic.loads_early(epilogue))
+    finishing += 12 * own_columns;
+  if (tactic.splits > 1) finishing += 250 + 0.19 * tile_rows * tile_columns;
+  // Tiles in flight together hide each other's epilogues, all but the last.
+  return turns * (main_loop + finishing / overlapping / overlapping) + 2 * finishing * (1 - 1 / overlapping);
 }
 
 /// Adds the tactic at each residency, with as many stages as fit.
@@ -130,7 +135,8 @@ std::vector<HopperTactic> hopper_tactics(const MatrixProblem& problem, const Hop
       const bool overhangs =
           (tile.rows() > 64 && tile.rows() - 64 >= rows) ||
           (columns > 32 && tiles_along(problem.columns, columns) * columns >= problem.columns * 5 / 4 + 24);
-      if (overhangs || sums_per_thread(tile) > 128 || (columns < 64 && tile.rows() > 128)) continue;
+      if (overhangs || sums_per_thread(tile) > (groups > 2 ? 96 : 128) || (columns < 64 && tile.rows() > 128))
+        continue;
       add(tile);
       for (const int stagings : {1, 2}) {
         if (epilogues.staged && columns % 64 == 0) add({groups, blocks, columns, 1, stagings});

@@ -56,8 +56,7 @@ CompiledKernel KernelCompiler::compile_one(const std::string& source) const {
   std::optional<std::string> entry = cache_.find(key);
   if (!entry) {
     const driver::Compilation compiled = driver::compile(source, kernels::headers(), options_);
-    if (compiled.cubin.empty())
-      internal_error("a generated kernel does not compile:\n{}\n{}", compiled.log, source);
+    if (compiled.cubin.empty()) return {{}, "it does not compile: " + compiled.log};
     entry = cache_.insert(key, flaw_in(compiled.log) + '\n' + compiled.cubin);
   }
   const size_t newline = entry->find('\n');

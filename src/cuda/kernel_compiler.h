@@ -12,6 +12,7 @@
 namespace ferrule::cuda {
 
 struct CompiledKernel {
+  /// Empty if the source does not compile, which `flaw` then explains.
   Bytes cubin;
   /// Why it is slower than it was meant to be, such as a spill; empty if the compiler found nothing.
   std::string flaw;

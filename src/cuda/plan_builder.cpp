@@ -7,6 +7,7 @@
 
 #include "cuda/weights.h"
 #include "driver/nvrtc.h"
+#include "support/error.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -80,8 +81,11 @@ int PlanBuilder::packed_buffer(int segment, int step, Packing packing) {
 
 runtime::Launch PlanBuilder::link(int segment, int step, const Candidate& candidate) {
   runtime::Launch launch = candidate.launch;
+  const CompiledKernel& compiled = compiler_.get(candidate.source);
+  if (compiled.cubin.size == 0)
+    internal_error("the kernel '{}' is needed, but {}\n{}", launch.tactic, compiled.flaw, candidate.source);
   const auto [binary, is_new] = binaries_.try_emplace(candidate.source, plan_.binaries.size());
-  if (is_new) plan_.binaries.push_back({candidate.kernel_name, compiler_.get(candidate.source).cubin});
+  if (is_new) plan_.binaries.push_back({candidate.kernel_name, compiled.cubin});
   launch.binary = binary->second;
   const std::vector<int>& buffers = program_.segments[segment].steps[step].buffers;
   for_each_address(launch, [&](runtime::Address& address) {

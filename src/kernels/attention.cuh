@@ -1,5 +1,6 @@
 // Fused attention on mma.sync, for sm_80 and later. A warp keeps its queries and their results in registers,
 // and runs an online softmax over tiles of 64 keys that the block brings through shared memory.
+// With few queries, `kParts` warps take the same queries and different tiles, and join their results.
 //
 // A dot product does not mind the order of its terms, nor a softmax that of its keys. The kernel picks orders
 // in which each thread holds eight neighbours, so that queries, keys and masks all load 16 bytes at a time.
@@ -13,9 +14,11 @@ template <class Tile, class Problem>
 class AttentionKernel {
   using T = typename Tile::Element;
   using Chunk = Vector<T, 8>;
-  static constexpr int kThreads = 32 * Tile::kWarps;
+  static constexpr int kParts = Tile::kParts;
+  static constexpr int kThreads = 32 * Tile::kWarps * kParts;
   static constexpr int kBlocks = Tile::kBlocks;
-  static constexpr int kKeys = 64;
+  static constexpr int kTileKeys = 64;
+  static constexpr int kKeys = kTileKeys * kParts;
   /// Heads are padded with zeros to spans of 32.
   static constexpr int kHeadSpans = (Tile::kHead + 31) / 32;
   static constexpr int kValueSpans = (Tile::kValue + 31) / 32;
@@ -31,7 +34,7 @@ class AttentionKernel {
     constexpr int kRows = 16 * kBlocks * Tile::kWarps;
     const u32 tiles = (queries + kRows - 1) / kRows;
     batch_ = blockIdx.x / tiles;
-    first_row_ = blockIdx.x % tiles * kRows + threadIdx.x / 32 * 16 * kBlocks;
+    first_row_ = blockIdx.x % tiles * kRows + threadIdx.x / 32 % Tile::kWarps * 16 * kBlocks;
   }
 
   void run() {
@@ -44,15 +47,21 @@ class AttentionKernel {
          first_key += kKeys, stage = (stage + 1) % Tile::kStages) {
       asm volatile("cp.async.wait_group %0;" ::"n"(Tile::kStages - 1) : "memory");
       __syncthreads();
-      if (first_row_ < queries_) attend(first_key, shared_ + stage * kStageBytes);
+      const int own = part() * kTileKeys;
+      const char* keys = shared_ + stage * kStageBytes;
+      if (first_row_ < queries_ && first_key + own < keys_) {
+        attend(first_key + own, keys + own * kKeyPitch, keys + kKeys * kKeyPitch + own * kValuePitch);
+      }
       const int next = first_key + Tile::kStages * kKeys;
       if (next < keys_) __syncthreads();
       load_keys(next, stage);
     }
-    if (first_row_ < queries_) finish();
+    if constexpr (kParts > 1) join_parts();
+    if (first_row_ < queries_ && part() == 0) finish();
   }
 
  private:
+  static int part() { return kParts > 1 ? threadIdx.x / (32 * Tile::kWarps) : 0; }
   static int quad() { return threadIdx.x % 4; }
   int row(int block, int half) const { return first_row_ + block * 16 + half * 8 + threadIdx.x % 32 / 4; }
   int clamped_row(int block, int half) const { return min(row(block, half), queries_ - 1); }
@@ -179,13 +188,18 @@ class AttentionKernel {
     }
   }
 
-  void attend(int first_key, const char* stage) {
+  /// While every key so far is masked, the weights must come out as 0 and not as NaN.
+  static float weight_of(float score, float largest) {
+    return approximate_exp2((score - (largest == -bit_cast<float>(0x7F800000) ? 0 : largest)) * kLog2E);
+  }
+
+  void attend(int first_key, const char* keys, const char* values) {
     const float minus_infinity = -bit_cast<float>(0x7F800000);
     const bool has_second_span = first_key + 32 < keys_;
     float scores[2][kBlocks][2][8] = {};
-    score_span(scores[0], first_key, stage);
-    if (has_second_span) score_span(scores[1], first_key + 32, stage + 32 * kKeyPitch);
-    if (first_key + kKeys > keys_) {
+    score_span(scores[0], first_key, keys);
+    if (has_second_span) score_span(scores[1], first_key + 32, keys + 32 * kKeyPitch);
+    if (first_key + kTileKeys > keys_) {
 #pragma unroll
       for (int i = 0; i < 32 * kBlocks; ++i) {
         if (first_key + i / 8 % 2 * 32 + quad() * 8 + i % 8 >= keys_)
@@ -201,15 +215,13 @@ class AttentionKernel {
       for (int key = 0; key < 16; ++key) largest = fmaxf(largest, scores[key / 8][block][half][key % 8]);
       largest = fmaxf(largest, exchange(largest, 1));
       largest = fmaxf(largest, exchange(largest, 2));
-      // While every key so far is masked, the weights must come out as 0 and not as NaN.
-      const float shift = largest == minus_infinity ? 0 : largest;
-      const float decay = approximate_exp2((largest_[block][half] - shift) * kLog2E);
+      const float decay = weight_of(largest_[block][half], largest);
       largest_[block][half] = largest;
       float total = totals_[block][half] * decay;
 #pragma unroll
       for (int key = 0; key < 16; ++key) {
         float& score = scores[key / 8][block][half][key % 8];
-        score = approximate_exp2((score - shift) * kLog2E);
+        score = weight_of(score, largest);
         total += score;
       }
       totals_[block][half] = total;
@@ -217,9 +229,50 @@ class AttentionKernel {
       for (int column = 0; column < 8 * kValueSpans; ++column)
         results_[block][column / 2][half * 2 + column % 2] *= decay;
     }
-    const char* values = stage + kKeys * kKeyPitch;
+
     mix_span(scores[0], values);
     if (has_second_span) mix_span(scores[1], values + 32 * kValuePitch);
+  }
+
+  /// Leaves the state of the softmax over all keys in the warps of part 0.
+  void join_parts() {
+    static_assert(kBlocks == 1 || kParts == 1);
+    constexpr int kPartThreads = 32 * Tile::kWarps;
+    constexpr int kResults = 4 * kValueSpans;
+    using Four = Vector<float, 4>;
+    const auto state_of = [&](int other) {
+      return reinterpret_cast<Four*>(shared_) + other * (kResults + 1) * kPartThreads +
+             threadIdx.x % kPartThreads;
+    };
+    __syncthreads();
+    if (part() > 0) {
+      state_of(part())[0] = {largest_[0][0], largest_[0][1], totals_[0][0], totals_[0][1]};
+#pragma unroll
+      for (int i = 0; i < kResults; ++i) state_of(part())[(i + 1) * kPartThreads] = Four::of(results_[0][i]);
+    }
+    __syncthreads();
+    if (part() > 0) return;
+#pragma unroll
+    for (int other = 1; other < kParts; ++other) {
+      const Four state = state_of(other)[0];
+      float mine[2];
+      float theirs[2];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const float largest = fmaxf(largest_[0][half], state[half]);
+        mine[half] = weight_of(largest_[0][half], largest);
+        theirs[half] = weight_of(state[half], largest);
+        largest_[0][half] = largest;
+        totals_[0][half] = fmaf(totals_[0][half], mine[half], state[2 + half] * theirs[half]);
+      }
+#pragma unroll
+      for (int i = 0; i < kResults; ++i) {
+        const Four sums = state_of(other)[(i + 1) * kPartThreads];
+#pragma unroll
+        for (int j = 0; j < 4; ++j)
+          results_[0][i][j] = fmaf(results_[0][i][j], mine[j / 2], sums[j] * theirs[j / 2]);
+      }
+    }
   }
 
   /// Four threads each hold a pair from four octets, and end with one whole octet each.
