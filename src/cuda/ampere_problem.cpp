@@ -45,7 +45,7 @@ AmpereOperand aligned_operand(const StepView& view, const MatrixProblem& problem
   KernelInterface interface(view);
   interface.add("const char*", "data", map.base);
   add_unsigned(interface, "rows", problem.rows);
-  interface.add("int", "depth_bytes", runtime::Integer{map.dims[0] * size_of(problem.dtype)});
+  add_unsigned(interface, "depth_chunks", floor_div(map.dims[0] * size_of(problem.dtype), kCopyBytes));
   add_unsigned(interface, "outer_stride", floor_div(map.byte_strides.back(), kCopyBytes));
   const ConvWindow& window = problem.window;
   if (window.filter[0] == 0) return operand_of("sm80::MatrixRows<Tile>", interface);
@@ -231,16 +231,22 @@ std::variant<AmpereProblem, std::string> gathered_problem(const StepView& view) 
 }  // namespace
 
 void add_divisor(KernelInterface& interface, const std::string& name, const Expr& value) {
+  const Expr divisor = maximum(value, 1);
+  Expr bits = 0;
+  for (int more = 16; more > 0; more /= 2)
+    bits = bits + select(less(0, binary(Op::ShiftRight, divisor - 1, bits + (more - 1))), more, 0);
   add_unsigned(interface, name, value);
-  interface.add("u64", name + "_reciprocal",
-                runtime::Integer{floor_div(int64_t{1} << 62, maximum(value, 1)) + 1, 8});
+  add_unsigned(interface, name + "_multiplier", floor_div(binary(Op::ShiftLeft, 1, bits + 31), divisor) + 1);
+  add_unsigned(interface, name + "_shift", bits + 31);
 }
 
 std::variant<AmpereProblem, std::string> as_ampere_problem(const StepView& view) {
   if (auto reason = why_not_on_tensor_cores(view)) return *reason;
   const auto matrix = as_matrix_problem(view);
   const auto* aligned = std::get_if<MatrixProblem>(&matrix);
-  auto result = aligned != nullptr ? aligned_problem(view, *aligned) : gathered_problem(view);
+  const bool has_whole_chunks =
+      aligned != nullptr && is_multiple_of(aligned->input.dims[0] * size_of(aligned->dtype), kCopyBytes);
+  auto result = has_whole_chunks ? aligned_problem(view, *aligned) : gathered_problem(view);
   if (auto* problem = std::get_if<AmpereProblem>(&result)) {
     if (problem->packing != Packing::None)
       problem->when = problem->when && less_equal(problem->result.columns, kMostPackedColumns);

@@ -40,7 +40,7 @@ struct AmpereProblem {
 /// The problem, or why tensor cores cannot run this matrix step.
 std::variant<AmpereProblem, std::string> as_ampere_problem(const StepView& view);
 
-/// Adds the two fields of an sm80::Divisor.
+/// Adds the fields of an sm80::Divisor.
 void add_divisor(KernelInterface& interface, const std::string& name, const Expr& value);
 
 }  // namespace ferrule::cuda

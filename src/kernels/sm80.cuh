@@ -13,9 +13,10 @@ inline char* dynamic_shared() {
 
 inline u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
-/// Starts to copy the first `valid` of `kBytes`, and fills the rest with zeros.
+/// Starts to copy `kBytes`, or to write as many zeros if they do not exist.
 template <int kBytes>
-void copy_async(u32 to, const void* from, int valid) {
+void copy_async(u32 to, const void* from, bool exists) {
+  const int valid = exists ? kBytes : 0;
   if constexpr (kBytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid));
   } else {

@@ -6,20 +6,17 @@
 
 namespace ferrule::sm80 {
 
-/// Divides numbers below 2^31 in three instructions.
+/// Divides numbers below 2^31 in two instructions.
 struct Divisor {
   u32 value;
-  /// 2^62 / value + 1.
-  u64 reciprocal;
+  /// 2^shift / value + 1, where the shift is 31 + log2(value), rounded up.
+  u32 multiplier;
+  u32 shift;
 
-  u32 quotient(u32 number) const {
-    const u64 low = u64{number} * static_cast<u32>(reciprocal);
-    return static_cast<u32>((u64{number} * static_cast<u32>(reciprocal >> 32) + (low >> 32)) >> 30);
-  }
   /// Leaves the quotient in `number`.
   u32 take_remainder(u32& number) const {
     const u32 whole = number;
-    number = quotient(whole);
+    number = static_cast<u32>(u64{whole} * multiplier >> shift);
     return whole - number * value;
   }
 };
@@ -38,10 +35,6 @@ u32 stage_offset(u32 line, u32 byte) {
 /// Eight threads copy a line. This is where a thread's chunk goes, `lines_on` lines after its first.
 inline u32 chunk_offset(u32 thread, int lines_on) {
   return stage_offset<false>(thread / 8 + lines_on % 8, thread % 8 * 16) + lines_on / 8 * 1024;
-}
-
-inline int bytes_in_chunk(int line_bytes, u32 chunk) {
-  return min(max(line_bytes - static_cast<int>(chunk * 16), 0), 16);
 }
 
 /// Constant weights, which were packed as stages hold them: [batch][step][padded column][128 bytes].
@@ -69,7 +62,7 @@ class PackedWeights {
 #pragma unroll
     for (int line = 0; line < Tile::kColumns; line += Tile::kTeamThreads / 8) {
       const bool inside = step < arguments_.steps && line_ + line / 32 * 32 < arguments_.padded_columns;
-      copy_async<16>(stage + to_ + line * 128, from + line * 128, inside ? 16 : 0);
+      copy_async<16>(stage + to_ + line * 128, from + line * 128, inside);
     }
   }
 
@@ -92,7 +85,7 @@ class MatrixRows {
   struct Arguments {
     const char* data;
     u32 rows;
-    int depth_bytes;
+    u32 depth_chunks;
     u32 row_stride;
   };
 
@@ -101,13 +94,12 @@ class MatrixRows {
 
   void copy(u32 stage, u32 step) const {
     const u32 chunk = step * 8 + thread_ % 8;
-    const int valid = bytes_in_chunk(arguments_.depth_bytes, chunk);
 #pragma unroll
     for (int line = 0; line < Tile::kRows; line += kRowsApart) {
       const u32 row = row_ + line;
       copy_async<16>(stage + chunk_offset(thread_, line),
                      arguments_.data + u64{row * arguments_.row_stride + chunk} * 16,
-                     row < arguments_.rows ? valid : 0);
+                     row < arguments_.rows && chunk < arguments_.depth_chunks);
     }
   }
 
@@ -140,7 +132,7 @@ class WindowRows {
   struct Arguments {
     const char* data;
     u32 rows;
-    int channel_bytes;
+    u32 channel_chunks;
     u32 image_stride;
     u32 steps;
     Divisor steps_per_tap;
@@ -172,13 +164,13 @@ class WindowRows {
     const u32 right = arguments_.filter_width.take_remainder(tap) * x.dilation;
     const u32 down = tap * y.dilation;
     const u32 moved = down * y.pixel_stride + right * x.pixel_stride + chunk;
-    const int valid = step < arguments_.steps ? bytes_in_chunk(arguments_.channel_bytes, chunk) : 0;
+    const bool has_depth = step < arguments_.steps && chunk < arguments_.channel_chunks;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const Origin& origin = origins_[i];
-      const bool inside = origin.x + right < x.size && origin.y + down < y.size;
+      const bool inside = has_depth && origin.x + right < x.size && origin.y + down < y.size;
       copy_async<16>(stage + chunk_offset(thread_, i * kRowsApart),
-                     arguments_.data + u64{origin.chunk + moved} * 16, inside ? valid : 0);
+                     arguments_.data + u64{origin.chunk + moved} * 16, inside);
     }
   }
 
@@ -241,7 +233,7 @@ class Gathered {
         places[i] = stage + stage_offset<kIsTransposed>(stage_line(line * kLineWidth),
                                                         depth * kDepthWidth * kElementBytes);
         if constexpr (kPieceBytes >= 4) {
-          copy_async<kPieceBytes>(places[i], piece.address, piece.inside ? kPieceBytes : 0);
+          copy_async<kPieceBytes>(places[i], piece.address, piece.inside);
         } else {
           elements[i] = piece.inside ? *static_cast<const u16*>(piece.address) : 0;
         }

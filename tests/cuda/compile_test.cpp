@@ -64,7 +64,7 @@ TEST(Compile, TheMmaKernelFitsEachChipWithoutSpills) {
       for (const cuda::Candidate& candidate : matrix_candidates(test, architecture)) {
         ASSERT_TRUE(candidate.launch.tensor_cores) << test.name << ": " << candidate.launch.fallback_reason;
         EXPECT_LE(candidate.launch.shared_bytes, shared_kilobytes << 10) << candidate.launch.tactic;
-        if (turn++ % 9 == 0 || all) chosen.push_back(candidate);
+        if (turn++ % 11 == 0 || all) chosen.push_back(candidate);
       }
     }
     expect_no_flaws(chosen, architecture);

@@ -51,10 +51,10 @@ inline u32 shared_address(const void* pointer) {
 
 /// The destination is NaN until the copy is waited for.
 template <int kBytes>
-void copy_async(u32 to, const void* from, int valid) {
-  if (to % kBytes != 0 || reinterpret_cast<u64>(from) % kBytes != 0 || valid < 0 || valid > kBytes) abort();
+void copy_async(u32 to, const void* from, bool exists) {
+  if (to % kBytes != 0 || reinterpret_cast<u64>(from) % kBytes != 0) abort();
   memset(dynamic_shared() + to, 0xFF, kBytes);
-  threads[threadIdx.x].open.push_back({to, from, valid, kBytes});
+  threads[threadIdx.x].open.push_back({to, from, exists ? kBytes : 0, kBytes});
 }
 
 inline void commit_copies() {
