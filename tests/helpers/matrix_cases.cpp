@@ -13,7 +13,7 @@ enum class Ending : uint8_t { Bias, Residual, TwoResults, WideResult, ChannelsFi
 double unit_scale(int64_t depth) { return std::sqrt(3.0 / static_cast<double>(depth)); }
 
 /// The first `dims` of an input of `stored` sizes, after its axes are put in `order`.
-struct Operand {
+struct MatrixOperand {
   Dims stored;
   std::vector<int> order;
   Dims dims;
@@ -103,7 +103,7 @@ struct CaseBuilder {
                   load(0, DType::F32, indices_over(to_shape(dims))), dims, 1);
   }
 
-  ValueId operand(const Operand& wanted, double scale) {
+  ValueId operand(const MatrixOperand& wanted, double scale) {
     const std::vector<Expr> i = indices_over(to_shape(wanted.dims));
     std::vector<Expr> at(i.size());
     for (size_t axis = 0; axis < i.size(); ++axis) at[wanted.order[axis]] = i[axis];
@@ -112,7 +112,7 @@ struct CaseBuilder {
     return node(Map{load(0, dtype, at)}, {stored}, dtype, wanted.dims);
   }
 
-  MatrixCase product(const Operand& a, const Operand& b) {
+  MatrixCase product(const MatrixOperand& a, const MatrixOperand& b) {
     Dims dims = a.dims;
     dims.back() = b.dims.back();
     const std::vector<ValueId> operands = {operand(a, 1), operand(b, unit_scale(a.dims.back()))};
