@@ -69,7 +69,7 @@ class ResidualNetwork {
   Model model_;
 };
 
-class DeterminismTest : public GpuTest {
+class DeterminismTest : public TargetTest {
  protected:
   struct Sample {
     std::vector<Tensor> inputs;
@@ -78,11 +78,12 @@ class DeterminismTest : public GpuTest {
 
   /// Tunes the network, and takes its first outputs, which must be right, as the bits to repeat.
   void SetUp() override {
-    GpuTest::SetUp();
+    TargetTest::SetUp();
     if (IsSkipped()) return;
     ResidualNetwork network;
     program = passes::lower(network.model(), {.precision = passes::Precision::Fp16,
-                                              .tensor_cores = cuda::has_matrix_kernel(device.architecture)});
+                                              .tensor_cores = cuda::has_matrix_kernel(target.architecture),
+                                              .for_gpu = true});
     plan = runtime::load_plan(std::make_shared<runtime::Plan>(cuda::make_plan(program, options(3))),
                               device.ordinal);
     const auto plain = std::make_shared<const Program>(passes::lower(network.model(), {.optimize = false}));
@@ -115,9 +116,11 @@ class DeterminismTest : public GpuTest {
   std::vector<Sample> samples;
 };
 
-TEST_F(DeterminismTest, AThousandRunsGiveIdenticalBits) { EXPECT_EQ(count_deviations(1000, 0), 0); }
+INSTANTIATE_TEST_SUITE_P(Gpu, DeterminismTest, ::testing::Values(0, 86), name_of_target);
 
-TEST_F(DeterminismTest, ThreeContextsAtOnceGiveTheBitsOfOne) {
+TEST_P(DeterminismTest, AThousandRunsGiveIdenticalBits) { EXPECT_EQ(count_deviations(1000, 0), 0); }
+
+TEST_P(DeterminismTest, ThreeContextsAtOnceGiveTheBitsOfOne) {
   std::vector<std::future<int>> contexts;
   for (size_t i = 0; i < 3; ++i)
     contexts.push_back(std::async(std::launch::async, [this, i] { return count_deviations(1000, i); }));
