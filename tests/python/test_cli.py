@@ -52,6 +52,7 @@ def test_version_help_and_devices(cli):
         ("bench m.onnx --precision int8", "cannot quantise"),
         ("bench m.onnx --device gpu", "use auto, cpu, cuda"),
         ("bench m.onnx --target 90", "such as sm_90"),
+        ("bench m.onnx --emulate", "only another GPU can be emulated"),
         ("bench m.onnx --effort 9", "from 0 to 5"),
         ("bench m.onnx --threads -1", "threads is -1"),
         ("bench m.onnx --duration nan", "--duration is nan"),
@@ -183,6 +184,11 @@ def test_inspect_describes_a_plan_without_its_gpu(cli):
     assert conv["tactic"] in [variant["tactic"] for variant in conv["variants"]]
     assert description["arena_bytes"] >= description["peak_live_bytes"]
     assert "c_node, y_node" in cli("inspect", "m.engine").stdout
+
+
+def test_only_a_gpu_emulates_another(cli):
+    result = cli("bench", "m.onnx", "--target", "sm_86", "--emulate", status=1, env=NO_GPU)
+    assert "the CPU cannot emulate sm_86" in only_error(result)
 
 
 def test_a_model_is_tuned_for_the_inputs_that_are_given(cli):

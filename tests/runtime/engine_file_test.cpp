@@ -41,8 +41,11 @@ EngineFile sample_engine() {
   plan.segments = {segment};
   plan.binaries = {{"kernel", Bytes::own("code")}};
   plan.constants = {Bytes::own(""), Bytes::own(std::string(300, 'w'))};
-  BuildOptions options{
-      .target = "sm_90", .precision = "fp16", .max_shapes = {{kAwkwardName, {64, 4}}}, .keep_fp32 = {"*"}};
+  BuildOptions options{.target = "sm_90",
+                       .precision = "fp16",
+                       .max_shapes = {{kAwkwardName, {64, 4}}},
+                       .keep_fp32 = {"*"},
+                       .emulate = true};
   return {"m.onnx",
           Bytes::own("model"),
           {{"weights/w.bin", Bytes::own("data")}},
