@@ -26,6 +26,12 @@ constexpr int64_t kLeastTimedFlops = 1 << 16;
 /// Tuning in the chain takes time in the square of its length.
 constexpr size_t kLongestTunedChain = 1000;
 
+/// So that a variant's condition reads "batch <= 8".
+Expr without_constant_factor(const Expr& size, size_t symbols) {
+  const int64_t factor = evaluate(size, std::vector<int64_t>(symbols, 1));
+  return factor > 1 && is_multiple_of(size, factor) ? floor_div(size, factor) : size;
+}
+
 class PlanMaker {
  public:
   PlanMaker(const Program& program, const Options& options, const Reporter& reporter)
@@ -163,7 +169,8 @@ class PlanMaker {
     for (size_t point = 0; point < points_.size(); ++point)
       by_point.push_back(builder_.link(segment, select_at(segment, point)));
     for (int step = 0; step < static_cast<int>(program_.segments[segment].steps.size()); ++step) {
-      const Expr work = view_of(segment, step).step.info.flops;
+      const Expr work =
+          without_constant_factor(view_of(segment, step).step.info.flops, points_[0].symbols.size());
       std::vector<runtime::Launch> variants;
       for (size_t point = 0; point < points_.size(); ++point) {
         runtime::Launch& launch = by_point[point][step];

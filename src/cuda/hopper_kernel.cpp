@@ -32,6 +32,7 @@ std::string wgmma_statement(DType dtype, int columns) {
 std::string tile_struct(const HopperTactic& tactic, DType dtype, const MatrixEpilogue& epilogue) {
   return fmt::format(R"(struct Tile {{
   static constexpr int kGroups = {}, kBlocks = {}, kColumns = {}, kDepth = {}, kSplits = {}, kStagings = {};
+  static constexpr int kSharers = {};
   static constexpr bool kLoadsEarly = {}, kPingPong = {};
 
   static void multiply(float (&d)[kColumns / 2], u64 a, u64 b, int adds) {{
@@ -40,8 +41,8 @@ std::string tile_struct(const HopperTactic& tactic, DType dtype, const MatrixEpi
 }};
 )",
                      tactic.groups, tactic.blocks, tactic.columns, kDepthBytes / size_of(dtype),
-                     tactic.splits, tactic.stagings, tactic.loads_early(epilogue), tactic.ping_pong,
-                     wgmma_statement(dtype, tactic.columns));
+                     tactic.splits, tactic.stagings, tactic.sharers, tactic.loads_early(epilogue),
+                     tactic.ping_pong, wgmma_statement(dtype, tactic.columns));
 }
 
 Candidate hopper_kernel(const StepView& view, const MatrixProblem& problem, const MatrixEpilogue& epilogue,
@@ -86,6 +87,7 @@ Candidate hopper_kernel(const StepView& view, const MatrixProblem& problem, cons
   candidate.kernel_name = fmt::format(
       "ferrule_wgmma_{}_{}x{}{}{}", name_of(problem.dtype), tactic.rows(), tactic.columns,
       tactic.splits > 1 ? fmt::format("_split{}", tactic.splits) : "", tactic.stagings > 0 ? "_staged" : "");
+  if (tactic.sharers > 1) candidate.kernel_name += "_multicast";
   if (tactic.ping_pong) candidate.kernel_name += "_pingpong";
   std::vector<KernelInterface::Parameter> parameters = interface.parameters();
   parameters.insert(parameters.end(), epilogue.parameters.begin(), epilogue.parameters.end());
@@ -108,11 +110,13 @@ extern "C" __global__ void __launch_bounds__({}, {}) {}({}) {{
       names(own.subspan(problem_begin, window_begin - problem_begin)), names(own.subspan(window_begin)),
       epilogue.result ? "result" : "input", epilogue.addend ? "addend" : "input", names(epilogue.parameters));
 
-  const Expr tiles = ceil_div(problem.rows, tactic.rows()) * ceil_div(problem.columns, tactic.columns);
+  const Expr tiles =
+      ceil_div(problem.rows, tactic.rows() * tactic.sharers) * ceil_div(problem.columns, tactic.columns);
   candidate.launch = {
       .when = problem.when,
-      .blocks = tactic.splits > 1 ? tiles : minimum(tiles, target.multiprocessors * tactic.resident),
-      .cluster = tactic.splits,
+      .blocks = tactic.splits > 1 ? tiles
+                                  : minimum(tiles, target.multiprocessors * tactic.resident / tactic.sharers),
+      .cluster = tactic.splits * tactic.sharers,
       .threads = tactic.threads(),
       .shared_bytes = tactic.shared_bytes(epilogue),
       .arguments = interface.arguments(),

@@ -34,8 +34,9 @@ double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem
                         const MatrixEpilogue& epilogue, int64_t rows, const Target& target) {
   const double tile_rows = tactic.rows();
   const double tile_columns = tactic.columns;
-  const auto blocks = static_cast<double>(tiles_along(rows, tactic.rows()) *
-                                          tiles_along(problem.columns, tactic.columns) * tactic.splits);
+  const auto blocks =
+      static_cast<double>(tiles_along(rows, int64_t{tactic.rows()} * tactic.sharers) * tactic.sharers *
+                          tiles_along(problem.columns, tactic.columns) * tactic.splits);
   // A large cluster cannot straddle two groups of multiprocessors, which leaves some idle.
   const double turns =
       std::ceil(blocks / (target.multiprocessors * (tactic.splits > 2 ? 10.0 / 11 : 1)) - 1e-9);
@@ -44,7 +45,7 @@ double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem
   const auto steps = static_cast<double>(tiles_along(problem.depth_steps, tactic.splits));
 
   const double multiplying = tile_rows / 64 * std::max(2 * tile_columns, 64 + tile_columns);
-  const double loading = (tile_rows + tile_columns) * kDepthBytes / 160 *
+  const double loading = (tile_rows + tile_columns / tactic.sharers) * kDepthBytes / 160 *
                          (1 + 2.1 * std::min(blocks / target.multiprocessors, 1.0));
   const double waiting =
       steps * turns > tactic.stages * together ? 670 / ((tactic.stages - 1) * together) : 0;
@@ -58,6 +59,7 @@ double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem
                      (tactic.stagings > 0 ? 1.35 : 1.15) / tactic.splits;
   if (epilogue.element_bytes > 0 && tactic.stagings == 0 && !tactic.loads_early(epilogue))
     finishing += 12 * own_columns;
+  if (tactic.sharers > 1) finishing += 300 / turns;
   if (tactic.splits > 1) finishing += 250 + 0.19 * tile_rows * tile_columns;
   // Tiles in flight together hide each other's epilogues, all but the last.
   return turns * (main_loop + finishing / overlapping / overlapping) + 2 * finishing * (1 - 1 / overlapping);
@@ -118,6 +120,7 @@ std::string HopperTactic::name() const {
   std::string text =
       fmt::format("wgmma {}x{} groups {} stages {} resident {}", rows(), columns, groups, stages, resident);
   if (ping_pong) text += " ping-pong";
+  if (sharers > 1) text += " multicast";
   if (splits > 1) text += fmt::format(" split {}", splits);
   if (stagings > 0) text += fmt::format(" staged {}", stagings);
   return text;
@@ -126,7 +129,14 @@ std::string HopperTactic::name() const {
 std::vector<HopperTactic> hopper_tactics(const MatrixProblem& problem, const HopperEpilogues& epilogues,
                                          int64_t rows, const Target& target) {
   std::vector<HopperTactic> tactics;
-  const auto add = [&](const HopperTactic& tactic) {
+  const auto add = [&](HopperTactic tactic) {
+    add_residencies(tactics, tactic, problem, epilogues.of(tactic), rows, target);
+    // Multicast pays where wide tiles of weights stream from the cache into the whole chip.
+    const int64_t tiles = tiles_along(rows, tactic.rows()) * tiles_along(problem.columns, tactic.columns);
+    if (tactic.splits > 1 || tactic.columns < 128 || problem.depth_steps < 8 ||
+        2 * tiles < target.multiprocessors)
+      return;
+    tactic.sharers = 2;
     add_residencies(tactics, tactic, problem, epilogues.of(tactic), rows, target);
   };
   for (const auto& [groups, blocks] : {std::pair{1, 1}, {2, 1}, {1, 2}, {3, 1}, {2, 2}}) {

@@ -23,6 +23,8 @@ struct HopperTactic {
 
   /// Two groups take whole tiles in turn.
   bool ping_pong = false;
+  /// Blocks in a cluster that share their weights by multicast.
+  int sharers = 1;
 
   int rows() const { return 64 * (ping_pong ? 1 : groups) * blocks; }
   int threads() const { return 128 * groups + 32; }

@@ -66,7 +66,8 @@ std::string Tuner::key_of(const Contest& contest) const {
 std::vector<int> Tuner::measure_alone(const Contest& contest) {
   Workbench& bench = workbench();
   const Step& step = program_.segments[contest.segment].steps[contest.step];
-  const std::vector<int>& results = step.info.results;
+  std::vector<int> results;
+  for (const Store& store : step.stores) results.push_back(step.buffers[store.slot]);
   Workbench::Memory memory = bench.separate_buffers(contest.segment, contest.symbols, step.buffers);
   Workbench::Memory expected = bench.separate_buffers(contest.segment, contest.symbols, results);
   for (const int buffer : step.buffers) {

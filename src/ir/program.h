@@ -93,7 +93,7 @@ struct Store {
 
 /// One launch. For each point of `indices_over(domain)` it computes the anchor's result, the Accumulator, and
 /// then makes the stores: the epilogue. Every Load has one index, a flat offset in elements.
-/// Apart from a scatter, a step writes each element of its results once and never reads them.
+/// Apart from a scatter, a step writes no element twice, and reads none that it writes.
 struct Step {
   StepInfo info;
   /// The segment's buffer for each slot.

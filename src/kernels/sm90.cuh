@@ -36,6 +36,13 @@ struct Barrier {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
   }
   void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+  void arrive_in_block(int rank) const {
+    asm volatile(
+        "{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }" ::
+            "r"(address),
+        "r"(rank)
+        : "memory");
+  }
   void arrive_and_expect(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
@@ -69,6 +76,11 @@ inline void publish_barriers_to_cluster() {
 inline void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
+inline void cluster_sync() {
+  __syncwarp();
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
 inline u32 address_in_block(u32 address, int rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
@@ -91,11 +103,21 @@ inline void prefetch_to_l2(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
-inline void load_bytes(u32 to, const void* from, int bytes, Barrier barrier) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
-      "l"(from), "r"(bytes), "r"(barrier.address)
-      : "memory");
+/// To the same place, and the same barrier, in the first `kBlocks` blocks of the cluster.
+template <int kBlocks>
+void load_bytes(u32 to, const void* from, int bytes, Barrier barrier) {
+  if constexpr (kBlocks == 1) {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+        "l"(from), "r"(bytes), "r"(barrier.address)
+        : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], "
+        "%2, [%3], %4;" ::"r"(to),
+        "l"(from), "r"(bytes), "r"(barrier.address), "h"(static_cast<u16>((1 << kBlocks) - 1))
+        : "memory");
+  }
 }
 
 inline void load_tile(u32 to, const TensorMap& map, int x, int y, Barrier barrier) {

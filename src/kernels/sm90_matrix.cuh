@@ -4,6 +4,8 @@
 // of four consumer warps multiplies `kBlocks` blocks of 64 rows. A block of threads strides over the tiles.
 // With `kSplits` over 1, a cluster shares one tile's depth instead. With `kPingPong`, two groups take whole
 // tiles in turn, so that the epilogue of one runs beside the products of the other.
+// With `kSharers` of 2, a cluster takes two tiles of the same columns, and each block loads half their
+// weights for both.
 #pragma once
 
 #include "sm90.cuh"
@@ -45,6 +47,8 @@ class MatrixKernel {
   static constexpr int kTeams = Tile::kPingPong ? Tile::kGroups : 1;
   static constexpr int kRows = 64 * Tile::kGroups * Tile::kBlocks / kTeams;
   static constexpr int kColumns = Tile::kColumns;
+  static constexpr int kSharers = Tile::kSharers;
+  static constexpr bool kHasCluster = Tile::kSplits * kSharers > 1;
   static constexpr int kWarps = 4 * Tile::kGroups;
   static constexpr int kInputBytes = kRows * 128;
   static constexpr int kStageBytes = kInputBytes + kColumns * 128;
@@ -80,7 +84,7 @@ class MatrixKernel {
         full_{shared_address(column_operands_ + kWarps * kColumns / 8)},
         empty_(full_[problem.stages]),
         column_tiles_((problem.columns + kColumns - 1) / kColumns),
-        tiles_((problem.rows + kRows - 1) / kRows * column_tiles_) {
+        tiles_((problem.rows + kRows * kSharers - 1) / (kRows * kSharers) * column_tiles_) {
     const int rank = Tile::kSplits > 1 ? blockIdx.y : 0;
     first_step_ = problem.depth_steps * rank / Tile::kSplits;
     steps_ = problem.depth_steps * (rank + 1) / Tile::kSplits - first_step_;
@@ -97,17 +101,18 @@ class MatrixKernel {
     if (warp == kWarps) {
       if (lane < problem_.stages) {
         full_[lane].initialize(1);
-        empty_[lane].initialize(kWarps / kTeams);
+        empty_[lane].initialize(kWarps / kTeams * kSharers);
       }
       if (lane == 0) prefetch(input);
     } else {
       output.set_up();
     }
-    if constexpr (Tile::kSplits > 1) publish_barriers_to_cluster();
+    if constexpr (kHasCluster) publish_barriers_to_cluster();
     fence_async_proxy();
     __syncthreads();
-    if constexpr (Tile::kSplits > 1) cluster_arrive();
+    if constexpr (kHasCluster) cluster_arrive();
     start_next_kernel();
+    if constexpr (kSharers > 1) cluster_wait();
 
     if (warp == kWarps) {
       if (elect_one()) produce(input, window);
@@ -115,19 +120,32 @@ class MatrixKernel {
       if (warp == 0) prefetch_next_weights(lane);
       consume(output, epilogue, warp, lane);
     }
+    // The other block still lets go of stages here.
+    if constexpr (kSharers > 1) cluster_sync();
   }
 
  private:
+  static int sharer() { return kSharers > 1 ? blockIdx.y : 0; }
+
+  void release(int stage, int lane) const {
+    if (lane >= kSharers) return;
+    if constexpr (kSharers > 1) {
+      empty_[stage].arrive_in_block(lane);
+    } else {
+      empty_[stage].arrive();
+    }
+  }
+
   Corner corner_of(int tile) const {
     const u32 number = problem_.reversed ? tiles_ - 1 - tile : tile;
     const u32 row_tile = number / column_tiles_;
-    return {static_cast<int>(row_tile * kRows),
+    return {static_cast<int>((row_tile * kSharers + sharer()) * kRows),
             static_cast<int>((number - row_tile * column_tiles_) * kColumns)};
   }
 
   void prefetch_next_weights(int lane) const {
     constexpr int kPiece = 2048;
-    const int blocks = gridDim.x * Tile::kSplits;
+    const int blocks = gridDim.x * gridDim.y;
     for (int at = (lane * blocks + blockIdx.y * gridDim.x + blockIdx.x) * kPiece;
          at < problem_.prefetch_bytes && blocks < 4096; at += 32 * blocks * kPiece) {
       prefetch_to_l2(problem_.prefetch + at, min(kPiece, problem_.prefetch_bytes - at));
@@ -139,9 +157,11 @@ class MatrixKernel {
     const auto load_weights = [&](int stage, int step, int column) {
       const int bytes = min(kColumns, padded_columns - column) * 128;
       full_[stage].arrive_and_expect(kInputBytes + bytes);
-      load_bytes(ring_ + stage * kStageBytes + kInputBytes,
-                 problem_.weights + (i64{first_step_ + step} * padded_columns + column) * 128, bytes,
-                 full_[stage]);
+      const int share = bytes / kSharers;
+      load_bytes<kSharers>(
+          ring_ + stage * kStageBytes + kInputBytes + sharer() * share,
+          problem_.weights + (i64{first_step_ + step} * padded_columns + column) * 128 + sharer() * share,
+          share, full_[stage]);
     };
     // Weights do not depend on the kernel before, so the ring's first lap of them loads while it still runs.
     int preloaded = min(steps_, problem_.stages);
@@ -206,13 +226,13 @@ class MatrixKernel {
       }
       wgmma_commit();
       wgmma_wait<1>();
-      if (step > 0 && lane == 0) empty_[previous].arrive();
+      if (step > 0) release(previous, lane);
     }
     if (hands_over) pass_turn(1 - warp / 4);
     wgmma_wait<0>();
 #pragma unroll
     for (auto& block : sums) pin(block);
-    if (lane == 0) empty_[previous].arrive();
+    release(previous, lane);
   }
 
   void consume(Output& output, const Epilogue& epilogue, int warp, int lane) const {

@@ -45,6 +45,7 @@ struct Emission {
   std::span<const Origin> origins;
   Uses uses;
   BufferTable table;
+  std::unordered_map<ValueId, size_t> parts_written = {};
 };
 
 class StepEmitter {
@@ -86,19 +87,29 @@ class StepEmitter {
 
  private:
   int slot_of(ValueId id) {
-    const auto [entry, is_new] = slots_.try_emplace(id, step_.buffers.size());
-    if (is_new) step_.buffers.push_back(emission_.table.buffer_of(id));
+    const ValueId home = emission_.fusion.concatenations.home_of(id);
+    const auto [entry, is_new] = slots_.try_emplace(home, step_.buffers.size());
+    if (is_new) step_.buffers.push_back(emission_.table.buffer_of(home));
     return entry->second;
+  }
+
+  Expr offset_of(ValueId id, std::span<const Expr> at) const {
+    return emission_.fusion.concatenations.offset_of(graph_, id, at);
   }
 
   Expr memory_load(ValueId id, std::span<const Expr> at, const Expr& guard) {
     const Value& value = graph_.values[id];
-    return load(slot_of(id), value.dtype, {flatten_indices(at, value.shape, value.layout)}, guard);
+    return load(slot_of(id), value.dtype, {offset_of(id, at)}, guard);
   }
 
   void store(ValueId id, std::span<const Expr> at, const Expr& result) {
-    const Value& value = graph_.values[id];
-    step_.stores.push_back({slot_of(id), flatten_indices(at, value.shape, value.layout), result});
+    step_.stores.push_back({slot_of(id), offset_of(id, at), result});
+    const ValueId home = emission_.fusion.concatenations.home_of(id);
+    if (home != id) {
+      const Node& whole = graph_.nodes[emission_.uses.producer[home]];
+      origins_.insert(origins_.end(), whole.origins.begin(), whole.origins.end());
+      if (++emission_.parts_written[home] < whole.inputs.size()) return;
+    }
     step_.info.results.push_back(step_.buffers[slot_of(id)]);
   }
 
@@ -116,7 +127,9 @@ class StepEmitter {
   View operand_view(size_t slot) {
     const ValueId id = root_.inputs[slot];
     const Value& value = graph_.values[id];
-    View view{0, 0, value.shape, strides_of(value.shape, value.layout)};
+    const Value& home = graph_.values[emission_.fusion.concatenations.home_of(id)];
+    View view{0, offset_of(id, std::vector<Expr>(value.rank(), 0)), value.shape,
+              strides_of(home.shape, home.layout)};
     if (const auto window = emission_.fusion.windows.find(id); window != emission_.fusion.windows.end()) {
       const std::vector<int>& more = graph_.nodes[emission_.uses.producer[id]].origins;
       origins_.insert(origins_.end(), more.begin(), more.end());

@@ -75,7 +75,8 @@ bool is_cheap(const Expr& body) {
 
 class Fuser {
  public:
-  Fuser(const Graph& graph, std::span<const int64_t> symbols, bool enabled)
+  Fuser(const Graph& graph, const Concatenations& concatenations, std::span<const int64_t> symbols,
+        bool enabled)
       : graph_(graph),
         symbols_(symbols),
         enabled_(enabled),
@@ -83,7 +84,8 @@ class Fuser {
         step_of_(graph.nodes.size(), kNoStep),
         accesses_(graph.values.size()) {
     fusion_.placed.resize(graph.nodes.size());
-    fusion_.windows = find_operand_windows(graph, uses_);
+    fusion_.concatenations = concatenations;
+    fusion_.windows = find_operand_windows(graph, uses_, concatenations);
   }
 
   Fusion run() {
@@ -151,7 +153,9 @@ class Fuser {
         continue;
       }
       for (const ValueId id : node.inputs) latest = std::max(latest, latest_step[id]);
-      if (!enabled_ || latest == kNoStep || fusion_.windows.contains(node.outputs[0])) continue;
+      if (!enabled_ || latest == kNoStep || fusion_.windows.contains(node.outputs[0]) ||
+          fusion_.concatenations.is_whole(node.outputs[0]))
+        continue;
       if (auto coordinates = epilogue_coordinates(position, latest, latest_step))
         place(position, latest, std::move(*coordinates), boolean(true));
     }
@@ -187,6 +191,14 @@ class Fuser {
       if (const auto window = fusion_.windows.find(output); window != fusion_.windows.end()) {
         std::vector<Access>& source_reads = accesses_[window->second.source];
         source_reads.insert(source_reads.end(), reads.begin(), reads.end());
+        continue;
+      }
+      if (fusion_.concatenations.is_whole(output)) {
+        // Its readers need each part in memory.
+        for (const ValueId part : graph_.nodes[position].inputs) {
+          accesses_[part].emplace_back();
+          for (const Access& read : reads) accesses_[part].push_back({read.step, {}, 0});
+        }
         continue;
       }
       double repeats = 0;
@@ -264,8 +276,9 @@ class Fuser {
 
 }  // namespace
 
-Fusion fuse(const Graph& graph, std::span<const int64_t> typical_symbols, bool enabled) {
-  return Fuser(graph, typical_symbols, enabled).run();
+Fusion fuse(const Graph& graph, const Concatenations& concatenations,
+            std::span<const int64_t> typical_symbols, bool enabled) {
+  return Fuser(graph, concatenations, typical_symbols, enabled).run();
 }
 
 }  // namespace ferrule::passes

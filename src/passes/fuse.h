@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "passes/concatenations.h"
 
 namespace ferrule::passes {
 
@@ -35,6 +36,7 @@ struct Fusion {
   /// By node.
   std::vector<PlacedNode> placed;
   std::map<ValueId, OperandWindow> windows;
+  Concatenations concatenations;
   /// In an order in which they can run.
   std::vector<FusedStep> steps;
 };
@@ -42,6 +44,7 @@ struct Fusion {
 /// Two rules. A Map that reads each element of an anchor's result once joins that anchor's epilogue. Any
 /// other Map is computed inside its reader, if that repeats little work. With `enabled` unset, each node is a
 /// step.
-Fusion fuse(const Graph& graph, std::span<const int64_t> typical_symbols, bool enabled);
+Fusion fuse(const Graph& graph, const Concatenations& concatenations,
+            std::span<const int64_t> typical_symbols, bool enabled);
 
 }  // namespace ferrule::passes

@@ -52,12 +52,13 @@ std::vector<bool> views_before_matrix_work(const Graph& graph, const Uses& uses)
 
 }  // namespace
 
-void inline_movement(Graph& graph) {
+void inline_movement(Graph& graph, const Concatenations& concatenations) {
   const Uses uses(graph);
   const std::vector<bool> feeds_matrix = views_before_matrix_work(graph, uses);
   std::vector<bool> repeatable(graph.nodes.size());
   for (size_t position = 0; position < graph.nodes.size(); ++position) {
     Node& node = graph.nodes[position];
+    if (concatenations.is_whole(node.outputs[0])) continue;
     const bool stays_view = feeds_matrix[position];
     const auto is_inlined = [&](ValueId id) {
       const int producer = uses.producer[id];

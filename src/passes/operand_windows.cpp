@@ -37,17 +37,18 @@ bool suits(const Node& reader, ValueId id, const Value& value, const Affine& win
 
 }  // namespace
 
-std::map<ValueId, OperandWindow> find_operand_windows(const Graph& graph, const Uses& uses) {
+std::map<ValueId, OperandWindow> find_operand_windows(const Graph& graph, const Uses& uses,
+                                                      const Concatenations& concatenations) {
   std::map<ValueId, OperandWindow> windows;
   for (const Node& node : graph.nodes) {
     const ValueId id = node.outputs[0];
     if (!is_view(graph, node) || uses.is_output[id]) continue;
     const Expr& access = *as_movement(node);
     const ValueId source_id = node.inputs[access.id()];
-    const Value& source = graph.values[source_id];
+
     const Value& value = graph.values[id];
     const auto window =
-        as_affine(flatten_indices(load_indices(access), source.shape, source.layout), value.shape.size());
+        as_affine(concatenations.offset_of(graph, source_id, load_indices(access)), value.shape.size());
     if (window && std::ranges::all_of(uses.readers[id], [&](int reader) {
           return suits(graph.nodes[reader], id, value, *window);
         })) {

@@ -6,6 +6,7 @@
 namespace ferrule::passes {
 
 /// The views that only matrix work reads, and whose strides suit it, so that they need no copy.
-std::map<ValueId, OperandWindow> find_operand_windows(const Graph& graph, const Uses& uses);
+std::map<ValueId, OperandWindow> find_operand_windows(const Graph& graph, const Uses& uses,
+                                                      const Concatenations& concatenations);
 
 }  // namespace ferrule::passes

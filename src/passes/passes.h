@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "passes/concatenations.h"
 #include "passes/pipeline.h"
 
 namespace ferrule::passes {
@@ -35,7 +36,7 @@ void pack_narrow_convolutions(Graph& graph);
 void choose_layouts(Graph& graph);
 
 /// Lets readers index through movement and index-only Maps, which so cost no memory.
-void inline_movement(Graph& graph);
+void inline_movement(Graph& graph, const Concatenations& concatenations);
 
 /// Makes two reductions of one that has too few results to keep a GPU busy.
 void split_long_reductions(Graph& graph, std::span<const int64_t> typical_symbols);

@@ -35,7 +35,13 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
   if (options.optimize && options.tensor_cores)
     run_pass("pack_narrow_convolutions", pack_narrow_convolutions);
   run_pass("choose_layouts", choose_layouts);
-  if (options.optimize) run_pass("inline_movement", inline_movement);
+  std::map<const Graph*, Concatenations> concatenations;
+  if (options.optimize) {
+    run_pass("inline_movement", [&](Graph& graph) {
+      concatenations[&graph] = Concatenations(graph);
+      inline_movement(graph, concatenations[&graph]);
+    });
+  }
   const std::vector<int64_t> typical = typical_values(model.symbols);
   if (options.for_gpu)
     run_pass("split_long_reductions", [&](Graph& graph) { split_long_reductions(graph, typical); });
@@ -43,8 +49,8 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
   Program program{std::move(split.schedule), {}, {}};
   ConstantPool constants;
   for (const Graph& graph : split.segments) {
-    program.segments.push_back(
-        emit_steps(graph, fuse(graph, typical, options.optimize), model.origins, constants));
+    program.segments.push_back(emit_steps(
+        graph, fuse(graph, concatenations[&graph], typical, options.optimize), model.origins, constants));
     if (options.optimize && options.for_gpu) {
       merge_row_steps(program.segments.back(), typical);
       if (options.tensor_cores) merge_attention_steps(program.segments.back());

@@ -39,13 +39,19 @@ StepEditor::StepEditor(Segment& segment)
 }
 
 void StepEditor::record_reads(int position, bool present) {
-  const Step& step = steps_[position].value();
-  for (const int buffer : step.buffers) {
-    // A scatter goes on from what the step before it wrote.
-    const bool writes =
-        std::ranges::any_of(step.stores, [&](const Store& store) { return store.slot == buffer; });
-    if (present && (!writes || step.as<ScatterAnchor>() != nullptr)) readers_[buffer].insert(position);
+  Step reads = steps_[position].value();
+  // A scatter goes on from what the step before it wrote. Any other store counts only for what it loads.
+  std::vector<Expr> stored;
+  for (const Store& store : reads.stores) stored.insert(stored.end(), {store.offset, store.value});
+  if (reads.as<ScatterAnchor>() == nullptr) reads.stores.clear();
+  const auto record = [&](int buffer) {
+    if (present) readers_[buffer].insert(position);
     if (!present) readers_[buffer].erase(position);
+    return buffer;
+  };
+  renumber_slots(reads, record);
+  for (const Expr& expr : post_order(stored)) {
+    if (expr.op() == Op::Load && expr.id() >= 0) record(expr.id());
   }
 }
 

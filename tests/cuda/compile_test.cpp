@@ -110,8 +110,8 @@ TEST(Compile, LayersThatDifferOnlyInSizeShareTheirKernels) {
     for (const cuda::Candidate& candidate : matrix_candidates(cases.at(0), architecture))
       sources.insert(candidate.source);
   }
-  EXPECT_TRUE(sources.contains(matrix_candidates(cases.at(3)).front().source));
-  EXPECT_TRUE(std::ranges::any_of(matrix_candidates(cases.at(3), 86), [&](const cuda::Candidate& candidate) {
+  EXPECT_TRUE(sources.contains(matrix_candidates(cases.at(4)).front().source));
+  EXPECT_TRUE(std::ranges::any_of(matrix_candidates(cases.at(4), 86), [&](const cuda::Candidate& candidate) {
     return sources.contains(candidate.source);
   }));
 }

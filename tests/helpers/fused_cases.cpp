@@ -89,6 +89,17 @@ class FusedBuilder {
                        {3, rows, columns}, dtype_));
   }
 
+  /// The second part is computed from the first, which lies in the same buffer.
+  FusedCase concatenation() {
+    const ValueId x = input({37, 24}, 1);
+    const ValueId first = node(MatMul{}, {x, weights({24, 16}, 0.3)}, {37, 16}, dtype_);
+    const ValueId second = node(MatMul{}, {first, weights({16, 40}, 0.3)}, {37, 40}, dtype_);
+    return finish(map({first, second}, {37, 56}, [&](At i) {
+      const Expr is_first = less(i[1], 16);
+      return select(is_first, load(0, dtype_, i, is_first), load(1, dtype_, {i[0], i[1] - 16}, !is_first));
+    }));
+  }
+
   FusedCase long_sum(int64_t length) {
     return finish(over_rows(Combine::Sum, {input({2, length}, 1)}, [&](At i) { return load(0, dtype_, i); }));
   }
@@ -215,6 +226,7 @@ std::vector<FusedCase> fused_cases() {
       FusedBuilder("depthwise_strided", "map conv", half).conv({1, 36, 31, 27}, {36, 1, 3, 3}, 2, 2),
       FusedBuilder("strict_grouped", "map conv", DType::F32).conv({2, 24, 13, 15}, {32, 12, 3, 3}, 1, 1),
       FusedBuilder("strict_product", "matmul", DType::F32).product(45, 52, 72),
+      FusedBuilder("concatenation", "matmul matmul", half).concatenation(),
       FusedBuilder("long_sum", "reduce reduce", DType::F32).long_sum(40001),
   };
 }

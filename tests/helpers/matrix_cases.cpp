@@ -174,6 +174,8 @@ std::vector<MatrixCase> matrix_cases() {
       CaseBuilder("many_tiles", half, Ending::Residual, true).product(12011, 72, 744),
       CaseBuilder("many_tiles_without_addend", half, Ending::Bias, true)
           .conv({5, 99, 101, 40}, {184, 40, 1, 2}, {1, 1}, {1, 1}, {0, 1}, {0, 0}),
+      CaseBuilder("deep_and_many_tiles", half, Ending::Residual, true)
+          .conv({3, 55, 57, 136}, {328, 136, 3, 1}, {1, 1}, {1, 1}, {1, 0}, {1, 0}),
       CaseBuilder("strided_pointwise", half, Ending::Residual, true)
           .conv({2, 15, 14, 200}, {120, 200, 1, 1}, {2, 2}, {1, 1}, {0, 0}, {0, 0}),
       CaseBuilder("one_row", half, Ending::WideResult).product(1, 2056, 1000),
