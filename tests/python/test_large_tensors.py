@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_cases import build, parse
 
 import ferrule
+from onnx_cases import build, parse
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +20,8 @@ def pattern(rows, columns):
 @pytest.mark.parametrize("shape", [f"{ROWS}, {COLUMNS}", "rows, columns"])
 def test_maps_reductions_and_gathers_reach_every_element(device, shape):
     model = parse(f"""
-        large (uint8[{shape}] x, int64[3] picks) => (uint8[?, ?] flipped, uint8[?, ?] picked, int32[?] sums) {{
+        large (uint8[{shape}] x, int64[3] picks)
+            => (uint8[?, ?] flipped, uint8[?, ?] picked, int32[?] sums) {{
             last = Constant<value_ints = [-1]>()
             first = Constant<value_ints = [-9223372036854775807]>()
             rows_axis = Constant<value_ints = [0]>()
