@@ -104,8 +104,7 @@ class GatherWriter {
     KernelInterface interface(view_);
     add_unsigned(interface, "line_pieces", floor_div(lines_, pieces.line_width()));
     add_unsigned(interface, "depth_pieces", floor_div(depth_, pieces.depth_width()));
-    for (size_t i = 0; i < fields.parameters().size(); ++i)
-      interface.add(fields.parameters()[i].type, fields.parameters()[i].name, fields.arguments()[i]);
+    interface.append(fields);
     const std::string_view name = is_columns ? "Columns" : "Rows";
     AmpereOperand operand =
         operand_of(fmt::format("sm80::Gathered<Tile, Tile::k{0}, {0}, {1}>", name, is_columns), interface);
@@ -172,7 +171,10 @@ class GatherWriter {
 size_t batch_rank(const Step& step) {
   const auto* matmul = step.as<MatMulAnchor>();
   size_t rank = matmul != nullptr ? step.domain.size() - 2 : 0;
-  while (rank > 0 && (matmul->b.strides[rank - 1].is(0) || step.domain[rank - 1].is(1))) --rank;
+  const auto is_shared = [&](size_t axis) {
+    return matmul->b.strides[axis].is(0) && !uses_axis(matmul->b.offset, static_cast<int>(axis));
+  };
+  while (rank > 0 && (is_shared(rank - 1) || step.domain[rank - 1].is(1))) --rank;
   return rank;
 }
 

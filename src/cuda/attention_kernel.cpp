@@ -24,6 +24,8 @@ struct AttentionTactic {
   /// Such sets of warps that share the keys.
   int parts = 1;
   int stages = 2;
+  /// Blocks that the registers must leave room for on a multiprocessor.
+  int resident = 1;
   double cost = 0;
 
   int threads() const { return 32 * warps * parts; }
@@ -63,6 +65,18 @@ Expr score_at(const AttentionAnchor& anchor, std::span<const Expr> point, int la
   return rewrite(substitute_indices(anchor.score, point), [&](const Expr& expr) {
     return expr.op() == Op::Accumulator ? lane_accumulator(DType::F32, lane) : expr;
   });
+}
+
+/// The factor, if the score only scales the product, and in float16, where no product is so large that
+/// folding the factor into the exponential could overflow; else 0.
+double plain_scale(const Expr& score, DType dtype) {
+  if (dtype != DType::F16) return 0;
+  if (score.op() == Op::Accumulator) return 1;
+  const bool scales = (score.op() == Op::Mul || score.op() == Op::Div) &&
+                      score.operand(0).op() == Op::Accumulator && score.operand(1).op() == Op::Constant;
+  if (!scales) return 0;
+  const double scale = score.op() == Op::Mul ? score.operand(1).value().f : 1 / score.operand(1).value().f;
+  return scale > 1e-6 && scale <= 1 ? scale : 0;
 }
 
 /// The members of the struct through which the kernel reaches this step's buffers and expressions.
@@ -109,9 +123,9 @@ std::vector<AttentionTactic> attention_tactics(const AttentionSizes& sizes, cons
   const double queries = typical(sizes.queries);
   const double key_tiles = std::ceil(typical(sizes.keys) / kKeysPerTile);
   std::vector<AttentionTactic> tactics;
-  const std::vector<AttentionTactic> shapes = {{2, 1, 1}, {4, 1, 1}, {7, 1, 1}, {8, 1, 1},
-                                               {2, 2, 1}, {4, 2, 1}, {7, 2, 1}, {1, 1, 2},
-                                               {2, 1, 2}, {4, 1, 2}, {1, 1, 4}, {2, 1, 4}};
+  const std::vector<AttentionTactic> shapes = {{2, 1, 1}, {4, 1, 1}, {7, 1, 1},  {8, 1, 1}, {2, 2, 1},
+                                               {4, 2, 1}, {7, 2, 1}, {13, 1, 1}, {1, 1, 2}, {2, 1, 2},
+                                               {4, 1, 2}, {1, 1, 4}, {2, 1, 4}};
   for (AttentionTactic tactic : shapes) {
     const double rounds = std::ceil(key_tiles / tactic.parts);
     if ((tactic.blocks > 1 && sizes.head + sizes.value > 128) || tactic.parts >= 2 * key_tiles) continue;
@@ -126,7 +140,12 @@ std::vector<AttentionTactic> attention_tactics(const AttentionSizes& sizes, cons
           std::max(turns * tactic.threads() / 128, 2.0) * (0.2 + 0.8 * tactic.blocks) * rounds;
       const double loading = key_tiles * (0.6 * turns + 32.0 / tactic.threads());
       tactic.cost = computing + loading + 0.2 * tactic.parts + (turns > 2 ? 0.3 : -0.1) * stages;
+      tactic.resident = 1;
       tactics.push_back(tactic);
+      // Warps hide each other's waits, if their registers can be squeezed without spills.
+      tactic.resident = (tactic.blocks == 1 ? 512 : 384) / tactic.threads();
+      tactic.cost *= 0.9;
+      if (turns > 1 && tactic.resident > 1 && sizes.head + sizes.value <= 128) tactics.push_back(tactic);
     }
   }
   std::ranges::stable_sort(tactics, {}, &AttentionTactic::cost);
@@ -160,29 +179,30 @@ struct Tile {{
   using Element = {};
   static constexpr int kWarps = {}, kBlocks = {}, kParts = {}, kStages = {}, kHead = {}, kValue = {};
   static constexpr bool kZeroIfNan = {};
+  static constexpr float kScale = {:a};
 }};
 
 struct Problem {{
   {};
 {}}};
 
-extern "C" __global__ void __launch_bounds__({}) {}({}) {{
-  extern __shared__ __align__(128) char shared[];
+extern "C" __global__ void __launch_bounds__({}, {}) {}({}) {{
   const Problem problem{{{}}};
-  AttentionKernel<Tile, Problem>(shared, problem, queries, keys).run();
+  AttentionKernel<Tile, Problem>(sm80::dynamic_shared(), problem, queries, keys).run();
 }}
 )",
         stored_type(dtype), tactic.warps, tactic.blocks, tactic.parts, tactic.stages, sizes.head, sizes.value,
-        sizes.anchor.zero_if_nan, declarations(fields, ";\n  "), methods, tactic.threads(),
-        candidate.kernel_name, declarations(interface.parameters()), names(fields));
+        sizes.anchor.zero_if_nan, plain_scale(sizes.anchor.score, dtype), declarations(fields, ";\n  "),
+        methods, tactic.threads(), tactic.resident, candidate.kernel_name,
+        declarations(interface.parameters()), names(fields));
     candidate.launch = {
         .when = less(0, sizes.keys) && less(sizes.keys, kLargest) && less(sizes.queries, kLargest),
         .blocks = product(sizes.batch_shape) * ceil_div(sizes.queries, tactic.rows()),
         .threads = tactic.threads(),
         .shared_bytes = tactic.stages * tactic.parts * sizes.tile_bytes(),
         .arguments = interface.arguments(),
-        .tactic = fmt::format("mma attention {} queries warps {} parts {} stages {}", tactic.rows(),
-                              tactic.warps, tactic.parts, tactic.stages),
+        .tactic = fmt::format("mma attention {} queries warps {} parts {} stages {} resident {}",
+                              tactic.rows(), tactic.warps, tactic.parts, tactic.stages, tactic.resident),
         .tensor_cores = true};
   }
   return candidates;

@@ -59,7 +59,7 @@ CandidateList list_candidates(const StepView& view, const Target& target, std::s
   if (is_matrix) list.ranked = tensor_core_candidates(view, target, symbols, limit, reason);
   const size_t share = limit / kMatrixTacticsPerGeneric + 1;
   if (view.step.as<AttentionAnchor>() != nullptr)
-    list.ranked = attention_candidates(view, target, symbols, share + 2);
+    list.ranked = attention_candidates(view, target, symbols, limit / 2 + 1);
   const bool has_own_kernel = !list.ranked.empty();
   const bool is_matrix_vector = is_matrix && has_few_rows(view.step, symbols);
   std::vector<Candidate> plain =

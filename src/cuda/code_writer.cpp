@@ -81,6 +81,36 @@ std::string integer_operation(const Expr& expr, const std::vector<std::string>& 
   return fmt::format("op::{}<{}>({})", name_of(op), type, fmt::join(operands, ", "));
 }
 
+bool is_near(const Expr& expr, double value) {
+  return expr.op() == Op::Constant && std::fabs(expr.value().f - value) < 1e-6;
+}
+
+/// Whether `expr` is `op` of a constant near `value` and something else, in either order; gives the latter.
+std::optional<Expr> beside_constant(const Expr& expr, Op op, double value) {
+  if (expr.op() != op) return std::nullopt;
+  if (is_near(expr.operand(1), value)) return expr.operand(0);
+  return op != Op::Div && is_near(expr.operand(0), value) ? std::optional(expr.operand(1)) : std::nullopt;
+}
+
+/// The x of x * (1 + erf(x / sqrt(2))) / 2, in whichever order the three factors are multiplied.
+std::optional<Expr> gelu_operand(const Expr& expr) {
+  for (size_t inner = 0; expr.op() == Op::Mul && inner < 2; ++inner) {
+    if (expr.operand(inner).op() != Op::Mul) continue;
+    std::vector<Expr> factors = expr.operand(inner).operands();
+    factors.push_back(expr.operand(1 - inner));
+    if (std::erase_if(factors, [](const Expr& factor) { return is_near(factor, 0.5); }) != 1) continue;
+    for (size_t i = 0; i < 2; ++i) {
+      const std::optional<Expr> erf = beside_constant(factors[1 - i], Op::Add, 1);
+      if (!erf || erf->op() != Op::Erf) continue;
+      const Expr& scaled = erf->operand(0);
+      if (beside_constant(scaled, Op::Div, M_SQRT2) == factors[i] ||
+          beside_constant(scaled, Op::Mul, M_SQRT1_2) == factors[i])
+        return factors[i];
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 CodeWriter::CodeWriter(KernelInterface& interface, std::vector<std::string> index_names, int indent)
@@ -132,6 +162,8 @@ std::string CodeWriter::statement_value(const Expr& expr) {
 std::string CodeWriter::approximation_text(const Expr& expr) const {
   const auto text = [&](const Expr& part) { return texts_.at(part); };
   const Expr& a = expr.operand(0);
+  if (const std::optional<Expr> x = gelu_operand(expr))
+    return fmt::format("op::approximate_gelu({})", text(*x));
   if (expr.op() == Op::Exp || expr.op() == Op::Erf)
     return fmt::format("op::approximate_{}({})", name_of(expr.op()), text(a));
   if (expr.op() == Op::Div) {

@@ -77,6 +77,11 @@ int KernelInterface::add(std::string type, std::string name, runtime::Argument a
   return static_cast<int>(arguments_.size()) - 1;
 }
 
+void KernelInterface::append(const KernelInterface& other) {
+  parameters_.insert(parameters_.end(), other.parameters_.begin(), other.parameters_.end());
+  arguments_.insert(arguments_.end(), other.arguments_.begin(), other.arguments_.end());
+}
+
 std::string KernelInterface::pointer(int slot) {
   // Never __restrict__: that allows loads to move above the wait for the previous kernel.
   const bool written =

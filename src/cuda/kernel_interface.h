@@ -43,6 +43,9 @@ class KernelInterface {
   /// Returns its position.
   int add(std::string type, std::string name, runtime::Argument argument);
 
+  /// Adds all of another's parameters.
+  void append(const KernelInterface& other);
+
   const std::vector<Parameter>& parameters() const { return parameters_; }
   const std::vector<runtime::Argument>& arguments() const { return arguments_; }
 

@@ -79,7 +79,10 @@ void transform_step(Step& step, const std::function<Expr(const Expr&)>& transfor
   const auto slots = [&](auto&... holders) { ((holders.slot = renumber(holders.slot)), ...); };
   std::visit(Overloaded{[](NoAnchor&) {}, [&](Reduce& reduce) { reduce.body = transform(reduce.body); },
                         [&](ConvAnchor& conv) { slots(conv.input, conv.weights); },
-                        [&](MatMulAnchor& matmul) { slots(matmul.a, matmul.b); },
+                        [&](MatMulAnchor& matmul) {
+                          slots(matmul.a, matmul.b);
+                          matmul.b.offset = transform(matmul.b.offset);
+                        },
                         [&](ScatterAnchor& scatter) { scatter.guard = transform(scatter.guard); },
                         [&](SortAnchor& sort) { slots(sort); }, [&](PrefixAnchor& prefix) { slots(prefix); },
                         [&](NormAnchor& norm) {

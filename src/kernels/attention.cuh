@@ -7,6 +7,7 @@
 #pragma once
 
 #include "scalar.cuh"
+#include "sm80.cuh"
 
 namespace ferrule {
 
@@ -33,8 +34,10 @@ class AttentionKernel {
       : shared_(shared), problem_(problem), queries_(queries), keys_(keys) {
     constexpr int kRows = 16 * kBlocks * Tile::kWarps;
     const u32 tiles = (queries + kRows - 1) / kRows;
+    // The shuffle tells the compiler that the whole warp agrees.
+    warp_ = __shfl_sync(~0U, threadIdx.x / 32, 0);
     batch_ = blockIdx.x / tiles;
-    first_row_ = blockIdx.x % tiles * kRows + threadIdx.x / 32 % Tile::kWarps * 16 * kBlocks;
+    first_row_ = blockIdx.x % tiles * kRows + warp_ % Tile::kWarps * 16 * kBlocks;
   }
 
   void run() {
@@ -45,7 +48,7 @@ class AttentionKernel {
     load_queries();
     for (int first_key = 0, stage = 0; first_key < keys_;
          first_key += kKeys, stage = (stage + 1) % Tile::kStages) {
-      asm volatile("cp.async.wait_group %0;" ::"n"(Tile::kStages - 1) : "memory");
+      sm80::await_copies<Tile::kStages - 1>();
       __syncthreads();
       const int own = part() * kTileKeys;
       const char* keys = shared_ + stage * kStageBytes;
@@ -61,30 +64,14 @@ class AttentionKernel {
   }
 
  private:
-  static int part() { return kParts > 1 ? threadIdx.x / (32 * Tile::kWarps) : 0; }
+  int part() const { return kParts > 1 ? warp_ / Tile::kWarps : 0; }
   static int quad() { return threadIdx.x % 4; }
   int row(int block, int half) const { return first_row_ + block * 16 + half * 8 + threadIdx.x % 32 / 4; }
   int clamped_row(int block, int half) const { return min(row(block, half), queries_ - 1); }
 
-  static void copy_or_zero(char* to, const T* from, bool exists) {
-    asm volatile(
-        "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(static_cast<u32>(__cvta_generic_to_shared(to))),
-        "l"(from), "r"(exists ? 16 : 0)
-        : "memory");
-  }
-
-  static void multiply(float (&d)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-    if constexpr (kSame<T, Half>) {
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-          "{%0,%1,%2,%3};"
-          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-          : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-    } else {
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-          "{%0,%1,%2,%3};"
-          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-          : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-    }
+  /// `upper` and `lower` are two words each, of a thread's two rows.
+  static void multiply(float (&sums)[4], const u32* upper, const u32* lower, const u32* columns) {
+    sm80::multiply_add<T>(sums, {upper[0], lower[0], upper[1], lower[1]}, columns[0], columns[1]);
   }
 
   template <int kSpans, class Visit>
@@ -100,24 +87,24 @@ class AttentionKernel {
   /// Always commits a group, so that the count of pending groups stays fixed.
   void load_keys(int first_key, int stage) const {
     if (first_key < keys_) {
-      char* keys = shared_ + stage * kStageBytes;
-      char* values = keys + kKeys * kKeyPitch;
+      const u32 keys = sm80::shared_address(shared_) + stage * kStageBytes;
+      const u32 values = keys + kKeys * kKeyPitch;
       for_each_chunk<kHeadSpans>([&](int key, int chunk) {
         const bool exists = first_key + key < keys_ && chunk * 8 < Tile::kHead;
-        copy_or_zero(keys + key * kKeyPitch + chunk * 16,
-                     problem_.key(batch_, min(first_key + key, keys_ - 1)) + (exists ? chunk * 8 : 0),
-                     exists);
+        sm80::copy_async<16>(keys + key * kKeyPitch + chunk * 16,
+                             problem_.key(batch_, min(first_key + key, keys_ - 1)) + (exists ? chunk * 8 : 0),
+                             exists);
       });
       for_each_chunk<kValueSpans>([&](int key, int chunk) {
         const bool exists = first_key + key < keys_ && chunk * 8 < Tile::kValue;
         // Values lie in the order in which the accumulators hold their keys.
         const int line = key / 32 * 32 + key % 8 / 2 * 8 + key % 32 / 8 * 2 + key % 2;
-        copy_or_zero(values + line * kValuePitch + chunk * 16,
-                     problem_.value(batch_, min(first_key + key, keys_ - 1)) + (exists ? chunk * 8 : 0),
-                     exists);
+        sm80::copy_async<16>(
+            values + line * kValuePitch + chunk * 16,
+            problem_.value(batch_, min(first_key + key, keys_ - 1)) + (exists ? chunk * 8 : 0), exists);
       });
     }
-    asm volatile("cp.async.commit_group;" ::: "memory");
+    sm80::commit_copies();
   }
 
   void load_queries() {
@@ -147,8 +134,7 @@ class AttentionKernel {
         for (int i = 0; i < 2 * kBlocks; ++i) {
           const u32* upper = query_[i / 2][0][span].words + i % 2 * 2;
           const u32* lower = query_[i / 2][1][span].words + i % 2 * 2;
-          multiply(sums[i / 2][pair], upper[0], lower[0], upper[1], lower[1], key.words[i % 2 * 2],
-                   key.words[i % 2 * 2 + 1]);
+          multiply(sums[i / 2][pair], upper, lower, key.words + i % 2 * 2);
         }
       }
     }
@@ -158,13 +144,14 @@ class AttentionKernel {
       float(&own)[8] = scores[i / 2][i % 2];
 #pragma unroll
       for (int key = 0; key < 8; ++key) own[key] = sums[i / 2][key / 2][i % 2 * 2 + key % 2];
-      problem_.score(batch_, clamped_row(i / 2, i % 2), min(octet, (keys_ - 1) / 8), own);
+      if constexpr (Tile::kScale == 0)
+        problem_.score(batch_, clamped_row(i / 2, i % 2), min(octet, (keys_ - 1) / 8), own);
     }
   }
 
   void mix_span(const float (&weights)[kBlocks][2][8], const char* values) {
-    const u32 lane_address = static_cast<u32>(__cvta_generic_to_shared(values)) +
-                             threadIdx.x % 16 * kValuePitch + threadIdx.x % 32 / 16 * 16;
+    const u32 lane_address =
+        sm80::shared_address(values) + threadIdx.x % 16 * kValuePitch + threadIdx.x % 32 / 16 * 16;
     Chunk packed[kBlocks][2];
 #pragma unroll
     for (int i = 0; i < 2 * kBlocks; ++i) packed[i / 2][i % 2] = Chunk::of(weights[i / 2][i % 2]);
@@ -173,24 +160,23 @@ class AttentionKernel {
 #pragma unroll
       for (int pair = 0; pair < 2 * kValueSpans; ++pair) {
         u32 b[4];
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                     : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-                     : "r"(lane_address + step * 16 * kValuePitch + pair * 32)
-                     : "memory");
+        sm80::load_matrices<true>(b, lane_address + step * 16 * kValuePitch + pair * 32);
 #pragma unroll
         for (int i = 0; i < 2 * kBlocks; ++i) {
           const u32* upper = packed[i / 2][0].words + 2 * step;
           const u32* lower = packed[i / 2][1].words + 2 * step;
-          multiply(results_[i / 2][2 * pair + i % 2], upper[0], lower[0], upper[1], lower[1], b[i % 2 * 2],
-                   b[i % 2 * 2 + 1]);
+          multiply(results_[i / 2][2 * pair + i % 2], upper, lower, b + i % 2 * 2);
         }
       }
     }
   }
 
+  /// A `kScale` other than 0 is all that the score does, and is applied here.
   /// While every key so far is masked, the weights must come out as 0 and not as NaN.
   static float weight_of(float score, float largest) {
-    return approximate_exp2((score - (largest == -bit_cast<float>(0x7F800000) ? 0 : largest)) * kLog2E);
+    const float shift = largest == -bit_cast<float>(0x7F800000) ? 0 : largest;
+    if constexpr (Tile::kScale == 0) return approximate_exp2((score - shift) * kLog2E);
+    return approximate_exp2(fmaf(score, Tile::kScale * kLog2E, -shift * (Tile::kScale * kLog2E)));
   }
 
   void attend(int first_key, const char* keys, const char* values) {
@@ -316,6 +302,7 @@ class AttentionKernel {
   const Problem& problem_;
   int queries_;
   int keys_;
+  u32 warp_;
   int batch_;
   int first_row_;
   Chunk query_[kBlocks][2][kHeadSpans];

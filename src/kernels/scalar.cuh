@@ -17,12 +17,21 @@ inline float round_to_bfloat(float a) { return widen(narrow<BFloat>(a)); }
 
 inline float approximate_exp(float a) { return approximate_exp2(a * 1.44269504F); }
 
-/// Within 1e-6: the polynomial is a fit of log2(erfc(t)), and falls without bound.
+/// log2(erfc(t)) / t, fitted so that erfc is within 1e-6. It falls without bound.
+inline float erfc_exponent(float t) {
+  return fmaf(fmaf(fmaf(fmaf(-0.0029441598F, t, 0.029590048F), t, -0.14866564F), t, -0.91850936F), t,
+              -1.627889F);
+}
+
+/// gelu(x) = max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2
+inline float approximate_gelu(float x) {
+  const float t = fminf(fabsf(x) * 0.70710678F, 8);
+  return fmaf(-t, approximate_exp2(fmaf(erfc_exponent(t), t, -0.5F)), larger_or_nan(x, 0));
+}
+
 inline float approximate_erf(float a) {
   const float t = fabsf(a);
-  const float fit = fmaf(fmaf(fmaf(fmaf(-0.0029441598F, t, 0.029590048F), t, -0.14866564F), t, -0.91850936F),
-                         t, -1.627889F);
-  return copysignf(1 - approximate_exp2(fit * t), a);
+  return copysignf(1 - approximate_exp2(erfc_exponent(t) * t), a);
 }
 
 template <class T>

@@ -118,7 +118,8 @@ class Narrower {
     return natures_[output] == Nature::Activation && !graph_.values[output].name.empty();
   }
 
-  /// `id` in the narrow type. The conversion goes in front of any views, where it fuses with the producer.
+  /// `id` in the narrow type. The conversion goes in front of any views and lookups, where it fuses with the
+  /// producer.
   ValueId narrowed(ValueId id, const std::vector<int>& origins) {
     std::vector<const Node*> views;
     const auto is_settled = [&](ValueId value) {
@@ -126,8 +127,8 @@ class Narrower {
     };
     while (!is_settled(id) && uses_.producer[id] >= 0) {
       const Node& producer = nodes_[uses_.producer[id]];
-      const Expr* source = as_movement(producer);
-      if (source == nullptr || !load_guard(*source).is_true()) break;
+      const Expr* source = as_lookup(producer) != nullptr ? as_lookup(producer) : as_movement(producer);
+      if (source == nullptr || (as_lookup(producer) == nullptr && !load_guard(*source).is_true())) break;
       const DType source_type = graph_.values[producer.inputs[source->id()]].dtype;
       if (source_type != DType::F32 && source_type != narrow_) break;
       views.push_back(&producer);
@@ -144,7 +145,9 @@ class Narrower {
       const Node& view = *views.back();
       Value output = graph_.values[view.outputs[0]];
       output.dtype = narrow_;
-      id = narrowed_[view.outputs[0]] = graph_.add_node(view.operation, {id}, output, view.origins);
+      std::vector<ValueId> inputs = view.inputs;
+      inputs[as_lookup(view) != nullptr ? as_lookup(view)->id() : 0] = id;
+      id = narrowed_[view.outputs[0]] = graph_.add_node(view.operation, inputs, output, view.origins);
     }
     return id;
   }

@@ -32,6 +32,19 @@ bool is_view(const Graph& graph, const Node& node) {
          graph.values[node.inputs[source->id()]].dtype == graph.values[node.outputs[0]].dtype;
 }
 
+const Expr* as_lookup(const Node& node) {
+  const auto* map = node.as<Map>();
+  if (map == nullptr || map->body.op() != Op::Check || map->body.operand(0).op() != Op::Load) return nullptr;
+  const Expr& access = map->body.operand(0);
+  const auto reads_table = [&](const Expr& expr) {
+    return expr.op() == Op::Load && expr.id() == access.id();
+  };
+  return load_guard(access) == map->body.operand(1) &&
+                 std::ranges::none_of(post_order(access.operands()), reads_table)
+             ? &access
+             : nullptr;
+}
+
 Map copy_of(const Value& source) { return {load(0, source.dtype, indices_over(source.shape))}; }
 
 ValueId add_copy(Graph& graph, ValueId source, DType dtype, Layout layout, std::vector<int> origins) {

@@ -26,6 +26,9 @@ const Expr* as_movement(const Node& node);
 /// Whether the node is a movement without a guard or a change of type: its output is a window on its input.
 bool is_view(const Graph& graph, const Node& node);
 
+/// The Load of a Map that only looks up a table at indices from data, as Gather does; else null.
+const Expr* as_lookup(const Node& node);
+
 /// A Map that gives its first input as it is.
 Map copy_of(const Value& source);
 /// Appends a node that copies `source` into an unnamed value.

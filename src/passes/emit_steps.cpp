@@ -131,10 +131,11 @@ class StepEmitter {
     View view{0, offset_of(id, std::vector<Expr>(value.rank(), 0)), value.shape,
               strides_of(home.shape, home.layout)};
     if (const auto window = emission_.fusion.windows.find(id); window != emission_.fusion.windows.end()) {
-      const std::vector<int>& more = graph_.nodes[emission_.uses.producer[id]].origins;
+      const Node& producer = graph_.nodes[emission_.uses.producer[id]];
+      const std::vector<int>& more = producer.origins;
       origins_.insert(origins_.end(), more.begin(), more.end());
       const Affine& offset = window->second.offset;
-      return {slot_of(window->second.source), offset.offset, value.shape, offset.strides};
+      return {slot_of(window->second.source), resolved(producer, offset.offset), value.shape, offset.strides};
     }
     view.slot = slot_of(id);
     return view;

@@ -76,16 +76,16 @@ bool is_cheap(const Expr& body) {
 class Fuser {
  public:
   Fuser(const Graph& graph, const Concatenations& concatenations, std::span<const int64_t> symbols,
-        bool enabled)
+        const Options& options)
       : graph_(graph),
         symbols_(symbols),
-        enabled_(enabled),
+        enabled_(options.optimize),
         uses_(graph),
         step_of_(graph.nodes.size(), kNoStep),
         accesses_(graph.values.size()) {
     fusion_.placed.resize(graph.nodes.size());
     fusion_.concatenations = concatenations;
-    fusion_.windows = find_operand_windows(graph, uses_, concatenations);
+    fusion_.windows = find_operand_windows(graph, uses_, concatenations, options.for_gpu);
   }
 
   Fusion run() {
@@ -189,8 +189,9 @@ class Fuser {
       const ValueId output = graph_.nodes[position].outputs[0];
       const std::vector<Access> reads = std::move(accesses_[output]);
       if (const auto window = fusion_.windows.find(output); window != fusion_.windows.end()) {
-        std::vector<Access>& source_reads = accesses_[window->second.source];
-        source_reads.insert(source_reads.end(), reads.begin(), reads.end());
+        for (const ValueId source : graph_.nodes[position].inputs) {
+          accesses_[source].insert(accesses_[source].end(), reads.begin(), reads.end());
+        }
         continue;
       }
       if (fusion_.concatenations.is_whole(output)) {
@@ -277,8 +278,8 @@ class Fuser {
 }  // namespace
 
 Fusion fuse(const Graph& graph, const Concatenations& concatenations,
-            std::span<const int64_t> typical_symbols, bool enabled) {
-  return Fuser(graph, concatenations, typical_symbols, enabled).run();
+            std::span<const int64_t> typical_symbols, const Options& options) {
+  return Fuser(graph, concatenations, typical_symbols, options).run();
 }
 
 }  // namespace ferrule::passes

@@ -7,6 +7,7 @@
 
 #include "ir/graph.h"
 #include "passes/concatenations.h"
+#include "passes/pipeline.h"
 
 namespace ferrule::passes {
 
@@ -42,9 +43,9 @@ struct Fusion {
 };
 
 /// Two rules. A Map that reads each element of an anchor's result once joins that anchor's epilogue. Any
-/// other Map is computed inside its reader, if that repeats little work. With `enabled` unset, each node is a
+/// other Map is computed inside its reader, if that repeats little work. Without `optimize`, each node is a
 /// step.
 Fusion fuse(const Graph& graph, const Concatenations& concatenations,
-            std::span<const int64_t> typical_symbols, bool enabled);
+            std::span<const int64_t> typical_symbols, const Options& options);
 
 }  // namespace ferrule::passes

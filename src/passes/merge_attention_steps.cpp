@@ -39,8 +39,8 @@ std::optional<Softmax> as_softmax(const Step& step) {
 
 bool has_dense_heads(const StepEditor& editor, const View& view, DType dtype) {
   const auto size = view.shape.back().as_integer();
-  if (editor.buffer(view.slot).dtype != dtype || !size || *size <= 0 || *size > kLargestHead ||
-      !view.strides.back().is(1))
+  if (view.offset.has_data() || editor.buffer(view.slot).dtype != dtype || !size || *size <= 0 ||
+      *size > kLargestHead || !view.strides.back().is(1))
     return false;
   const auto is_aligned = [](const Expr& elements) { return is_multiple_of(elements, kHeadAlignment); };
   return is_aligned(*size) && is_aligned(view.offset) &&

@@ -49,8 +49,8 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
   Program program{std::move(split.schedule), {}, {}};
   ConstantPool constants;
   for (const Graph& graph : split.segments) {
-    program.segments.push_back(emit_steps(
-        graph, fuse(graph, concatenations[&graph], typical, options.optimize), model.origins, constants));
+    program.segments.push_back(
+        emit_steps(graph, fuse(graph, concatenations[&graph], typical, options), model.origins, constants));
     if (options.optimize && options.for_gpu) {
       merge_row_steps(program.segments.back(), typical);
       if (options.tensor_cores) merge_attention_steps(program.segments.back());

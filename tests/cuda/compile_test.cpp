@@ -96,9 +96,10 @@ TEST(Compile, FusedStepsHaveNoSpills) {
     cuda::KernelCompiler compiler(cuda::target_for(architecture), DiskCache(default_cache_folder()));
     const Program program = lower_for_gpu(test);
     const Segment& segment = program.segments.at(0);
-    const cuda::Candidate best = cuda::list_candidates({program, segment, segment.steps.back()}, {},
-                                                       typical_values(test.model.symbols), 1)
-                                     .ranked.at(0);
+    const cuda::Candidate best =
+        cuda::list_candidates({program, segment, segment.steps.back()}, cuda::target_for(architecture),
+                              typical_values(test.model.symbols), 1)
+            .ranked.at(0);
     EXPECT_EQ(compiler.get(best.source).flaw, "") << test.name << ": " << best.launch.tactic;
   }
 }

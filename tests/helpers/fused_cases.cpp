@@ -69,7 +69,7 @@ class FusedBuilder {
     return finish(softmax_of(input({rows, length}, 20), false));
   }
 
-  /// With a sigmoid and an error function after it.
+  /// With SiLU, the error function and GELU after it.
   FusedCase conv(const Dims& pixels, const Dims& filter, int64_t stride, int64_t dilation) {
     const int64_t pad = filter[2] / 2 * dilation;
     const auto size = [&](int axis) {
@@ -80,7 +80,8 @@ class FusedBuilder {
     const ValueId sum = node(window, {input(to_shape(pixels), 2), weights(filter, 0.3)}, shape, DType::F32);
     return finish(map({sum}, shape, [&](At i) {
       const Expr x = load(0, DType::F32, i);
-      return x / (unary(Op::Exp, -x) + 1) + unary(Op::Erf, x);
+      return x / (unary(Op::Exp, -x) + 1) + unary(Op::Erf, x) +
+             x * (unary(Op::Erf, x / like(x, M_SQRT2)) + 1) * like(x, 0.5);
     }));
   }
 
@@ -98,6 +99,18 @@ class FusedBuilder {
       const Expr is_first = less(i[1], 16);
       return select(is_first, load(0, dtype_, i, is_first), load(1, dtype_, {i[0], i[1] - 16}, !is_first));
     }));
+  }
+
+  /// Each token is multiplied by the matrix of the expert that it picks.
+  FusedCase experts(int64_t rows) {
+    const ValueId x = input({5, rows, 72}, 1);
+    test_.inputs.push_back(Tensor::from<int64_t>(DType::I64, {5}, {2, 0, 3, 3, 1}));
+    const ValueId picks = graph().inputs.emplace_back(graph().add_value({"picks", DType::I64, {5}}));
+    const ValueId picked = map({picks, weights({4, 72, 40}, 0.3)}, {5, 72, 40}, [&](At i) {
+      const Expr expert = load(0, DType::I64, {i[0]});
+      return check(load(1, dtype_, {expert, i[1], i[2]}, in_range(expert, 4)), in_range(expert, 4));
+    });
+    return finish(node(MatMul{}, {x, picked}, {5, rows, 40}, dtype_));
   }
 
   FusedCase long_sum(int64_t length) {
@@ -227,6 +240,8 @@ std::vector<FusedCase> fused_cases() {
       FusedBuilder("strict_grouped", "map conv", DType::F32).conv({2, 24, 13, 15}, {32, 12, 3, 3}, 1, 1),
       FusedBuilder("strict_product", "matmul", DType::F32).product(45, 52, 72),
       FusedBuilder("concatenation", "matmul matmul", half).concatenation(),
+      FusedBuilder("experts", "matmul", half).experts(19),
+      FusedBuilder("experts_of_one_row", "matmul", half).experts(1),
       FusedBuilder("long_sum", "reduce reduce", DType::F32).long_sum(40001),
   };
 }
