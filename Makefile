@@ -11,7 +11,7 @@ DEMO_MODEL := build/models/resnet50.onnx
 MODEL ?= $(DEMO_MODEL)
 ARGS ?= --precision fp16
 DEVICE ?= cpu
-PYTEST := PYTHONPATH="$(CURDIR)/$(BUILD)/python" .venv/bin/pytest --device $(DEVICE) -q -rfEs
+PYTEST := PYTHONPATH="$(CURDIR)/$(BUILD)/python" .venv/bin/pytest --device=$(DEVICE) -q -rfEs
 
 .PHONY: all configure demo test test-slow lint clean
 .NOTPARALLEL:
