@@ -159,8 +159,10 @@ int Emulator::add(const cuda::Candidate& candidate) {
 }
 
 void Emulator::compile() {
+  // dlopen knows a library by its path, and dlclose need not unload one, so no path is used twice.
+  static int libraries = 0;
   const std::string folder =
-      std::filesystem::temp_directory_path() / fmt::format("ferrule_emulator_{}", getpid());
+      std::filesystem::temp_directory_path() / fmt::format("ferrule_emulator_{}_{}", getpid(), libraries++);
   make_folders(folder);
   for (const driver::Header& header : kernels::headers()) {
     if (!std::filesystem::exists(std::filesystem::path(FERRULE_EMULATION_FOLDER) / header.name))
@@ -177,9 +179,10 @@ void Emulator::compile() {
         candidates_[i].kernel_name, i, source.substr(0, body), source.substr(body));
   }
   write_file(folder + "/kernels.cpp", {text});
+  // Unique symbols would make libraries share the statics of their templates.
   const std::string command = fmt::format(
-      "{0} -std=c++20 -shared -fPIC -w -Wno-narrowing -fsanitize=undefined -fno-sanitize-recover=all -I{1} "
-      "-I{2} {2}/kernels.cpp -o {2}/kernels.so",
+      "{0} -std=c++20 -shared -fPIC -fno-gnu-unique -w -Wno-narrowing -fsanitize=undefined "
+      "-fno-sanitize-recover=all -I{1} -I{2} {2}/kernels.cpp -o {2}/kernels.so",
       FERRULE_HOST_COMPILER, FERRULE_EMULATION_FOLDER, folder);
   if (std::system(command.c_str()) != 0) fail("the kernels in {} do not compile for the host", folder);
   void* library = dlopen((folder + "/kernels.so").c_str(), RTLD_NOW);
