@@ -182,7 +182,7 @@ std::vector<Candidate> tiled_candidates(const StepView& view, const Target& targ
   const auto width = static_cast<double>(sizes[step.order.end()[-2]]);
   const auto results = static_cast<double>(element_count(sizes));
   // Long sums with few results are better shared among threads.
-  if (results<64.0 * target.multiprocessors&& static_cast<double>(flops)> 256 * results) return {};
+  if (results < 64.0 * target.multiprocessors && 256 * results < static_cast<double>(flops)) return {};
 
   std::vector<TiledTactic> tactics;
   for (const int channels : {8, 4, 2, 1}) {
