@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cuda/hopper_tactics.h"
 #include "cuda/weights.h"
 #include "expr/traverse.h"
@@ -134,10 +136,13 @@ std::vector<Candidate> hopper_candidates(const StepView& view, const MatrixProbl
                                          size_t limit) {
   const HopperEpilogues epilogues{matrix_epilogue(view, problem, false).value(),
                                   matrix_epilogue(view, problem, true)};
+  std::vector<HopperTactic> tactics =
+      hopper_tactics(problem, epilogues, std::max<int64_t>(evaluate(problem.rows, symbols), 1), target);
+  tactics.resize(std::min(tactics.size(), limit));
   std::vector<Candidate> candidates;
-  for (const HopperTactic& tactic :
-       hopper_tactics(problem, epilogues, std::max<int64_t>(evaluate(problem.rows, symbols), 1), target)) {
-    if (candidates.size() == limit) break;
+  for (const HopperTactic& tactic : tactics) {
+    // The backend would compile such a kernel only to drop it, unless it has no other.
+    if (tactics.size() > 1 && tactic.spills(epilogues.of(tactic))) continue;
     candidates.push_back(hopper_kernel(view, problem, epilogues.of(tactic), tactic, target));
   }
   return candidates;

@@ -107,6 +107,12 @@ int HopperTactic::resident_by_registers(const MatrixEpilogue& epilogue) const {
   return std::clamp(512 / std::max(registers, 64) * 4 / (threads() / 32), 1, kMostResident);
 }
 
+bool HopperTactic::spills(const MatrixEpilogue& epilogue) const {
+  // Nine warps leave a thread 168 registers. Two blocks hold the inputs of four octets at once.
+  return groups == 2 && blocks == 2 && sums_per_thread(*this) == 128 && stagings == 0 &&
+         epilogue.element_bytes >= 16;
+}
+
 int HopperTactic::shared_bytes(const MatrixEpilogue& epilogue) const {
   constexpr int kPartialBytes = 1024;
   const int partials =

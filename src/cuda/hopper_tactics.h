@@ -32,6 +32,8 @@ struct HopperTactic {
   bool loads_early(const MatrixEpilogue& epilogue) const;
   /// The most blocks on a multiprocessor that leave each thread the registers it needs.
   int resident_by_registers(const MatrixEpilogue& epilogue) const;
+  /// Whether its sums and the epilogue's inputs are known not to fit in a thread's registers.
+  bool spills(const MatrixEpilogue& epilogue) const;
   int shared_bytes(const MatrixEpilogue& epilogue) const;
   std::string name() const;
 };
