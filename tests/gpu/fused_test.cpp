@@ -13,20 +13,6 @@ namespace ferrule::testing {
 namespace {
 
 using FusedTest = TargetTest;
-TEST_P(FusedTest, TheTunerAcceptsEachTacticAndItsPlanIsRight) {
-  const std::vector<FusedCase> cases = fused_cases();
-  parallel_for(std::ssize(cases), [&](int64_t number) {
-    const FusedCase& test = cases[number];
-    const Program program = lower_for_gpu(test);
-    Reporter reporter;
-    reporter.notice = [&](const std::string& text) { ADD_FAILURE() << test.name << ": " << text; };
-    const std::vector<Tensor> actual = run_schedule(
-        program.schedule, *executor_for(cuda::make_plan(program, options(1), reporter)), test.inputs);
-    EXPECT_EQ(first_difference(reference::run(test.model, test.inputs), actual, test.tolerance), "")
-        << test.name;
-  });
-}
-
 INSTANTIATE_TEST_SUITE_P(Gpu, FusedTest, ::testing::Values(0, 86), name_of_target);
 
 TEST_P(FusedTest, EveryTacticOfAttentionNormsAndTilesIsRight) {

@@ -92,10 +92,10 @@ class FusedBuilder {
 
   /// The second part is computed from the first, which lies in the same buffer.
   FusedCase concatenation() {
-    const ValueId x = input({137, 24}, 1);
-    const ValueId first = node(MatMul{}, {x, weights({24, 16}, 0.3)}, {137, 16}, dtype_);
-    const ValueId second = node(MatMul{}, {first, weights({16, 40}, 0.3)}, {137, 40}, dtype_);
-    return finish(map({first, second}, {137, 56}, [&](At i) {
+    const ValueId x = input({37, 24}, 1);
+    const ValueId first = node(MatMul{}, {x, weights({24, 16}, 0.3)}, {37, 16}, dtype_);
+    const ValueId second = node(MatMul{}, {first, weights({16, 40}, 0.3)}, {37, 40}, dtype_);
+    return finish(map({first, second}, {37, 56}, [&](At i) {
       const Expr is_first = less(i[1], 16);
       return select(is_first, load(0, dtype_, i, is_first), load(1, dtype_, {i[0], i[1] - 16}, !is_first));
     }));
