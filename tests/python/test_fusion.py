@@ -1,0 +1,120 @@
+"""The steps that models become on a GPU. Planning for one needs no GPU."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import ferrule
+from onnx_cases import floats, parse, run_onnxruntime
+from small_models import relative_error
+
+FOR_HOPPER = ("--target", "sm_90", "--effort", "0", "--precision", "fp16")
+
+SPELLED_OUT_ATTENTION = """
+    scores = MatMul(q, turned)
+    root = Constant<value_float = 8.0>()
+    scaled = Div(scores, root)
+    masked = Add(scaled, mask)
+    weights = Softmax(masked)
+    mixed = MatMul(weights, v)
+"""
+
+# Each is a graph, the shapes of its weights, and the kinds of its steps after those that convert its inputs.
+MODELS = {
+    "attention": (
+        f"""(float[2, 24, 128] x, float[2, 1, 1, 24] mask) => (float[2, 24, 128] y) {{
+            heads = Constant<value_ints = [2, 24, 2, 64]>()
+            whole = Constant<value_ints = [2, 24, 128]>()
+            q0 = MatMul(x, wq)  q1 = Add(q0, bq)  q2 = Reshape(q1, heads)
+            k0 = MatMul(x, wk)  k2 = Reshape(k0, heads)
+            v0 = MatMul(x, wv)  v2 = Reshape(v0, heads)
+            q = Transpose<perm = [0, 2, 1, 3]>(q2)
+            turned = Transpose<perm = [0, 2, 3, 1]>(k2)
+            v = Transpose<perm = [0, 2, 1, 3]>(v2)
+            {SPELLED_OUT_ATTENTION}
+            back = Transpose<perm = [0, 2, 1, 3]>(mixed)
+            y = Reshape(back, whole)
+        }}""",
+        {"wq": (128, 128), "bq": (128,), "wk": (128, 128), "wv": (128, 128)},
+        ["matmul", "attention"],
+    ),
+    "causal_grouped_attention_operator": (
+        """(float[1, 4, 40, 32] q, float[1, 2, 40, 32] k, float[1, 2, 40, 32] v) => (float[1, 4, 40, 32] y) {
+            y = Attention<is_causal = 1>(q, k, v)
+        }""",
+        {},
+        ["attention"],
+    ),
+    "rms_norm": (
+        """(float[3, 7, 96] x) => (float[3, 7, 96] y) {
+            last = Constant<value_ints = [-1]>()
+            epsilon = Constant<value_float = 1e-6>()
+            squares = Mul(x, x)
+            mean = ReduceMean(squares, last)
+            padded = Add(mean, epsilon)
+            root = Sqrt(padded)
+            unit = Div(x, root)
+            y = Mul(unit, gain)
+        }""",
+        {"gain": (96,)},
+        ["norm"],
+    ),
+    "experts": (
+        """(float[4, 2, 1, 64] x, int64[4, 2] picks) => (float[4, 2, 1, 48] y) {
+            picked = Gather(table, picks)
+            y = MatMul(x, picked)
+        }""",
+        {"table": (16, 64, 48)},
+        ["matmul"],
+    ),
+    "concatenation": (
+        """(float[1, 16, 9, 9] x) => (float[1, 8, 9, 9] y) {
+            left = Conv(x, wl)
+            rectified = Relu(left)
+            right = Conv(rectified, wr)
+            both = Concat<axis = 1>(rectified, right)
+            y = Conv(both, wy)
+        }""",
+        {"wl": (16, 16, 1, 1), "wr": (24, 16, 1, 1), "wy": (8, 40, 1, 1)},
+        ["conv", "conv", "conv"],
+    ),
+}
+
+
+def model_named(name):
+    text, weights, _ = MODELS[name]
+    model = parse(f"model {text}", opset=23)
+    for seed, (weight, shape) in enumerate(weights.items()):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(floats(*shape, seed=seed) / 8, weight))
+    return model
+
+
+def kinds_of_steps(cli, path, *options):
+    steps = json.loads(cli("inspect", path, *FOR_HOPPER, *options, "--json", "-").stdout)["steps"]
+    return [step["kind"] for step in steps]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_fuses_into_few_steps(name, cli, tmp_path):
+    model, expected = model_named(name), MODELS[name][2]
+    onnx.save(model, tmp_path / "model.onnx")
+    kinds = kinds_of_steps(cli, tmp_path / "model.onnx")
+    conversions = kinds[: -len(expected)]
+    assert kinds[-len(expected) :] == expected
+    assert set(conversions) <= {"map"} and len(conversions) <= len(model.graph.input)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_fused_model_agrees_with_onnx_runtime_in_fp16(name, device):
+    model, random = model_named(name), np.random.default_rng(0)
+    feed = {}
+    for value in model.graph.input:
+        shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        is_float = value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+        feed[value.name] = (
+            random.standard_normal(shape, np.float32) if is_float else random.integers(-16, 16, shape)
+        )
+    engine = ferrule.build(model.SerializeToString(), device=device, precision="fp16", effort=0)
+    assert relative_error(engine.run(feed)["y"], run_onnxruntime(model, feed)[0]) < 5e-3
