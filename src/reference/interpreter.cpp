@@ -204,6 +204,25 @@ class Interpreter {
   std::vector<int64_t> symbols_;
 };
 
+/// A few bytes of a model can ask for a window of any size, which must not stall its build.
+bool is_quick_to_fold(const Graph& graph, const Node& node) {
+  constexpr double kStepsAlwaysFolded = 1 << 22;
+  constexpr double kStepsForEachInputElement = 64;
+  const auto size = [](const Shape& shape) {
+    double elements = 1;
+    for (const int64_t dim : evaluate_shape(shape, {})) elements *= static_cast<double>(dim);
+    return elements;
+  };
+  double steps = 0;
+  if (const auto* reduce = node.as<Reduce>())
+    steps = size(graph.values[node.outputs[0]].shape) * size(reduce->extents);
+  if (const auto* scatter = node.as<Scatter>()) steps = size(scatter->extents);
+  double allowed = kStepsAlwaysFolded;
+  for (const ValueId id : node.inputs)
+    allowed += kStepsForEachInputElement * static_cast<double>(graph.values[id].constant.size());
+  return steps <= allowed;
+}
+
 bool any_has_symbols(const std::vector<Expr>& expressions) {
   return std::any_of(expressions.begin(), expressions.end(), [](const Expr& e) { return e.has_symbols(); });
 }
@@ -226,7 +245,7 @@ bool is_foldable(const Graph& graph, const Node& node) {
   if (const auto* scatter = node.as<Scatter>(); scatter && any_has_symbols(scatter->extents)) return false;
   if (const auto* conv = node.as<Conv>(); conv && any_has_symbols(conv->pads_before)) return false;
   return !any_has_symbols(graph.values[node.outputs[0]].shape) &&
-         !any_has_symbols(expressions_of(node.operation));
+         !any_has_symbols(expressions_of(node.operation)) && is_quick_to_fold(graph, node);
 }
 
 Tensor fold(const Graph& graph, const Node& node) {

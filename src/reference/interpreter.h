@@ -15,7 +15,8 @@ using ValueObserver = std::function<void(const Node&, const Value&, const Tensor
 std::vector<Tensor> run(const Model& model, const std::vector<Tensor>& inputs,
                         const ValueObserver& observer = {});
 
-/// Whether `node` is no control node, uses no symbol, and has only constant inputs.
+/// Whether `node` is no control node, uses no symbol, has only constant inputs, and is no reduction or
+/// scatter whose work far outgrows them.
 bool is_foldable(const Graph& graph, const Node& node);
 /// The output of a foldable node.
 Tensor fold(const Graph& graph, const Node& node);
