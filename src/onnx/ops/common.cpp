@@ -127,9 +127,10 @@ Expr exact_quotient(Builder& b, const Expr& total, const Expr& parts) {
 }
 
 std::vector<Expr> elements_of(const Operand& list) {
-  constexpr int64_t kLongestList = 1 << 20;
+  constexpr int64_t kLongestList = 1 << 14;
   const int64_t count = list.builder().value_of(list.size(), "the length of a list of sizes or axes");
-  if (count > kLongestList) fail("a list of sizes or axes has {} entries", count);
+  if (count > kLongestList)
+    fail("a list of sizes or axes has {} entries; the most is {}", count, kLongestList);
   std::vector<Expr> elements;
   for (int64_t i = 0; i < count; ++i) elements.push_back(list.at(unflatten_offset(i, list.shape())));
   return elements;
