@@ -32,6 +32,17 @@ struct Int8Options {
   bool operator==(const Int8Options&) const = default;
 };
 
+/// ONNX nodes that are to run as one launch on a GPU.
+struct SuperKernelScope {
+  std::string name = {};
+  /// Globs over the names of ONNX nodes. Empty sets only the options of a scope that the model marks.
+  std::vector<std::string> nodes = {};
+  /// By key, as docs/super-kernels.md lists them: {"strict", "1"}.
+  std::map<std::string, std::string> options = {};
+
+  bool operator==(const SuperKernelScope&) const = default;
+};
+
 /// What to build. An engine keeps these, so that it can be built again for another device.
 struct BuildOptions {
   /// "sm_90" or "cpu". Empty takes the device's own.
@@ -58,6 +69,9 @@ struct BuildOptions {
   /// Marks the scales as made up: the engine is for timing, and its results mean nothing.
   bool placeholder_scales = false;
   Int8Options int8 = {};
+  std::vector<SuperKernelScope> super_kernels = {};
+  /// Ignores every scope, and looks for no others.
+  bool no_super_kernels = false;
 
   bool operator==(const BuildOptions&) const = default;
 };
@@ -72,6 +86,8 @@ struct DeviceOptions {
   std::optional<std::string> cache_dir = {};
   /// Told what the user should know, such as the device that "auto" took. The library itself never prints.
   std::function<void(const std::string&)> on_notice = {};
+  /// Asked often during a build, by one thread at a time. Once it returns true, the build ends with an Error.
+  std::function<bool()> should_stop = {};
 };
 
 }  // namespace ferrule

@@ -20,6 +20,8 @@ struct Options {
   int effort = 3;
   /// Where binaries and timings are cached; empty for no cache.
   std::string cache_folder;
+  /// Whether to look for super kernels beyond the program's scopes.
+  bool discovers_super_kernels = true;
 };
 
 /// Whether matrix work can use tensor cores on this architecture.

@@ -17,10 +17,7 @@ std::string_view value_type(const Expr& expr);
 /// A kernel's parameters and the launch's arguments for them, gathered as its code asks for them.
 class KernelInterface {
  public:
-  struct Parameter {
-    std::string type;
-    std::string name;
-  };
+  using Parameter = cuda::Parameter;
 
   explicit KernelInterface(const StepView& view);
 

@@ -131,6 +131,9 @@ struct Origin {
   /// Unique and never empty: a node without a name gets one from its operator and position.
   std::string name;
   std::string op_type;
+  /// The super kernel that the node's metadata puts it in, and that one's options as text.
+  std::string scope = {};
+  std::string scope_options = {};
 };
 
 struct Model {

@@ -121,9 +121,36 @@ struct Step {
   }
 };
 
+/// How several steps become one launch.
+enum class SuperForm : uint8_t { Any, Chain, BackToBack, Persistent };
+
+struct ScopeOptions {
+  /// Whether a split is an error.
+  bool strict = false;
+  SuperForm form = SuperForm::Any;
+  /// The blocks of a chain's cluster, or of a persistent kernel. 0 leaves the choice to the tuner.
+  int blocks = 0;
+  /// Whether a member loads its constants before it waits for its inputs.
+  bool early_start = true;
+
+  bool operator==(const ScopeOptions&) const = default;
+};
+
+/// Neighbouring steps that the user wants in one launch. A scope that had to split has several of these.
+struct Scope {
+  std::string name;
+  ScopeOptions options;
+  int first_step = 0;
+  int steps = 0;
+  /// Why it is apart from an earlier piece of the same scope; empty for the first.
+  std::string split_reason = {};
+};
+
 struct Segment {
   SegmentMemory memory;
   std::vector<Step> steps;
+  /// In the order of their steps, which no two share.
+  std::vector<Scope> scopes = {};
 
   const Buffer& buffer_of(const Step& step, int slot) const { return memory.buffers[step.buffers[slot]]; }
 };

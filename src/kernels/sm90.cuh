@@ -47,6 +47,19 @@ struct Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
   }
+#ifdef FERRULE_SUPER_KERNEL
+  /// After 13 to 17 s the launch fails, where it would have hung.
+  void wait(int parity) const {
+    asm volatile(
+        "{ .reg .pred p; .reg .u32 began, now;"
+        " mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @p bra done; mov.u32 began, %%globaltimer_hi;"
+        " retry: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @p bra done;"
+        " mov.u32 now, %%globaltimer_hi; sub.u32 now, now, began; setp.lt.u32 p, now, 4; @p bra retry;"
+        " trap; done: }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+#else
   void wait(int parity) const {
     asm volatile(
         "{ .reg .pred p; retry: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra retry; }" ::"r"(
@@ -54,6 +67,7 @@ struct Barrier {
         "r"(parity)
         : "memory");
   }
+#endif
 };
 
 // Two warp groups take turns, each waiting on a barrier of its own.

@@ -67,6 +67,13 @@ CUtensorMap encode(const TensorMap& map, const Bindings& bindings) {
 
 }  // namespace
 
+int scratch_bytes(const Launch& launch) {
+  for (const Argument& argument : launch.arguments) {
+    if (const auto* scratch = std::get_if<Scratch>(&argument)) return scratch->bytes;
+  }
+  return 0;
+}
+
 BoundLaunch::BoundLaunch(const Launch& launch, const driver::Kernel& kernel, const Bindings& bindings)
     : function_(kernel.function()),
       cluster_(launch.cluster),
@@ -86,7 +93,9 @@ BoundLaunch::BoundLaunch(const Launch& launch, const driver::Kernel& kernel, con
                           [&](const FailureFlag&) {
                             add(bindings.failure_flag);
                             add(bindings.failure_code);
-                          }},
+                          },
+                          [&](const Scratch&) { add(bindings.scratch); },
+                          [&](const MemberTicks&) { add(bindings.member_ticks); }},
                argument);
   }
 }

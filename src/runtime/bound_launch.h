@@ -16,7 +16,12 @@ struct Bindings {
   std::span<void* const> addresses;
   int32_t* failure_flag = nullptr;
   int32_t failure_code = 0;
+  void* scratch = nullptr;
+  uint64_t* member_ticks = nullptr;
 };
+
+/// What its Scratch argument asks for; 0 if it has none.
+int scratch_bytes(const Launch& launch);
 
 /// A launch with every expression evaluated and every tensor map encoded.
 class BoundLaunch {

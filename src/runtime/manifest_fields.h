@@ -18,21 +18,29 @@ constexpr std::array<std::string_view, 4> kPlaceNames = {"input", "output", "con
 
 // The alternatives of each variant, in order.
 constexpr auto kind_names(const Argument& /*argument*/) {
-  return std::to_array<std::string_view>({"address", "integer", "tensor_map", "failure_flag"});
+  return std::to_array<std::string_view>(
+      {"address", "integer", "tensor_map", "failure_flag", "scratch", "member_ticks"});
 }
 constexpr auto kind_names(const decltype(Instruction::action)& /*action*/) {
   return std::to_array<std::string_view>({"run_segment", "bind_symbol", "require", "if", "loop"});
 }
 
+void list_fields(auto& field, SuperKernelScope& scope) {
+  auto& [name, nodes, options] = scope;
+  field("name", name)("nodes", nodes)("options", options);
+}
+
 void list_fields(auto& field, BuildOptions& options) {
   auto& [target, precision, shapes, min_shapes, opt_shapes, max_shapes, effort, keep_fp32, emulate, keep_fp16,
-         scales, placeholder_scales, settled_while_building] = options;
+         scales, placeholder_scales, settled_while_building, super_kernels, no_super_kernels] = options;
   field("target", target)("precision", precision)("effort", effort)("keep_fp32", keep_fp32);
   field("shapes", shapes)("min_shapes", min_shapes)("opt_shapes", opt_shapes)("max_shapes", max_shapes);
   field.optional("emulate", emulate);
   field.optional("keep_fp16", keep_fp16);
   field.optional("scales", scales);
   field.optional("placeholder_scales", placeholder_scales);
+  field.optional("super_kernels", super_kernels);
+  field.optional("no_super_kernels", no_super_kernels);
 }
 
 void list_fields(auto& field, SymbolInfo& info) {
@@ -125,12 +133,26 @@ void list_fields(auto& field, TensorMap& map) {
 
 void list_fields(auto& /*field*/, FailureFlag& /*flag*/) { static_assert(std::is_empty_v<FailureFlag>); }
 
+void list_fields(auto& field, Scratch& scratch) {
+  auto& [bytes] = scratch;
+  field("bytes", bytes);
+}
+
+void list_fields(auto& /*field*/, MemberTicks& /*ticks*/) { static_assert(std::is_empty_v<MemberTicks>); }
+
+void list_fields(auto& field, Membership& membership) {
+  auto& [members, position, scope, form, first_tactic, on_chip, notes] = membership;
+  field("members", members)("position", position)("scope", scope)("form", form);
+  field("first_tactic", first_tactic)("on_chip", on_chip)("notes", notes);
+}
+
 void list_fields(auto& field, Launch& launch) {
   auto& [when, binary_index, blocks, cluster, threads, shared_bytes, arguments, tactic, tensor_cores,
-         fallback_reason] = launch;
+         fallback_reason, super_kernel] = launch;
   field("when", when)("binary", binary_index)("blocks", blocks)("cluster", cluster)("threads", threads);
   field("shared_bytes", shared_bytes)("arguments", arguments);
   field("tactic", tactic)("tensor_cores", tensor_cores)("fallback_reason", fallback_reason);
+  field.optional("super_kernel", super_kernel);
 }
 
 void list_fields(auto& field, PlannedStep& step) {
@@ -144,7 +166,7 @@ void list_fields(auto& field, PlannedSegment& segment) {
 }
 
 void list_fields(auto& field, Binary& code) {
-  auto& [kernel_name, cubin] = code;
+  auto& [kernel_name, cubin, true_of_one_build] = code;
   field("kernel_name", kernel_name)("cubin", cubin);
 }
 

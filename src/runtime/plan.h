@@ -41,11 +41,42 @@ struct TensorMap {
   std::vector<int> traversal_strides;
 };
 
-/// Two arguments: a pointer to an int32, and the number to write there when a Check fails.
+/// Two arguments: a pointer to an int32, and the number to write there when a Check fails. A later member of
+/// a super kernel adds its position. The negative of the number says that a wait ran out.
 struct FailureFlag {};
 
+/// A pointer to memory that is this step's and this context's alone. It starts as zeros, and lasts from run
+/// to run.
+struct Scratch {
+  int bytes = 0;
+};
+
+/// A pointer to a uint64 for each member of a super kernel, to which the kernel adds the time that the member
+/// took, in any one unit. Null unless steps are being timed.
+struct MemberTicks {};
+
 /// Each is one parameter of the kernel.
-using Argument = std::variant<Address, Integer, TensorMap, FailureFlag>;
+using Argument = std::variant<Address, Integer, TensorMap, FailureFlag, Scratch, MemberTicks>;
+
+/// A step's part in a super kernel. The first member's launch does the work of all. The others have a variant
+/// of no blocks under the same condition, and leave all but `position` and `members` empty.
+struct Membership {
+  /// 0 for an ordinary launch.
+  int members = 0;
+  int position = 0;
+  /// Empty for a group that the tuner found.
+  std::string scope = {};
+  /// "chain", "back-to-back", "persistent", or "single" for a scope of one step.
+  std::string form = {};
+  /// The first member's own tactic, since its launch names that of the whole.
+  std::string first_tactic = {};
+  /// Buffers whose values never reach memory.
+  std::vector<int> on_chip = {};
+  /// Why the scope split before this step, and whether it is slower than separate launches.
+  std::vector<std::string> notes = {};
+
+  bool operator==(const Membership&) const = default;
+};
 
 /// One way to run a step.
 struct Launch {
@@ -65,6 +96,7 @@ struct Launch {
   bool tensor_cores = false;
   /// Why matrix work is on the generic kernel; empty otherwise.
   std::string fallback_reason;
+  Membership super_kernel = {};
 };
 
 struct PlannedStep {
@@ -81,6 +113,8 @@ struct PlannedSegment {
 struct Binary {
   std::string kernel_name;
   Bytes cubin;
+  /// Whether this build found it in the disk cache. Not saved, so that a cached build gives the same file.
+  bool was_cached = false;
 };
 
 struct Plan {

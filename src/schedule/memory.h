@@ -48,6 +48,9 @@ struct ArenaPlacement {
   int64_t bytes = 0;
 };
 
+/// Orders `memory.stacking`, whose lifetimes are set, so that the arena is small at these sizes.
+void order_stacking(SegmentMemory& memory, std::span<const int64_t> symbols);
+
 ArenaPlacement place_in_arena(const SegmentMemory& memory, std::span<const int64_t> symbols);
 
 /// The bytes of the largest set of arena buffers that are alive together: the floor for any placement.

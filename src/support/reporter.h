@@ -15,6 +15,8 @@ struct Reporter {
   std::function<void(const std::string&)> detail = [](const std::string&) {};
   std::function<void(std::string_view stage, int64_t done, int64_t total)> progress = [](std::string_view,
                                                                                          int64_t, int64_t) {};
+  /// Called between pieces of long work. Throws if the host wants that work to end.
+  std::function<void()> stop_if_asked = [] {};
   /// Receives each stage as text under a file name. Unset unless --dump is given.
   std::function<void(const std::string& name, const std::string& text)> dump;
 };

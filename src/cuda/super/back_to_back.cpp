@@ -1,0 +1,16 @@
+#include "cuda/super/back_to_back.h"
+
+namespace ferrule::cuda {
+
+std::vector<Candidate> back_to_back_candidates(const GroupRequest& request) {
+  using Family = std::vector<Candidate> (*)(const GroupRequest&);
+  const std::vector<Family> families = {};
+  for (const Family family : families) {
+    std::vector<Candidate> candidates = family(request);
+    for (Candidate& candidate : candidates) candidate.form = SuperForm::BackToBack;
+    if (!candidates.empty()) return candidates;
+  }
+  return {};
+}
+
+}  // namespace ferrule::cuda
