@@ -31,8 +31,9 @@ struct StepView {
 };
 
 /// MatrixTiles pads each tap of a window to whole steps. DenseMatrixTiles pads only the whole depth, and
-/// holds a convolution's groups one after the other.
-enum class Packing : uint8_t { None, MatrixTiles, DenseMatrixTiles, OutputsInnermost };
+/// holds a convolution's groups one after the other. TilesForOctets is MatrixTiles with the depth in the
+/// order in which the threads hold the results of an earlier product.
+enum class Packing : uint8_t { None, MatrixTiles, DenseMatrixTiles, OutputsInnermost, TilesForOctets };
 
 /// Arguments that depend on a step's neighbours, by position.
 struct ChainArguments {

@@ -57,6 +57,20 @@ Bytes matrix_tiles(const Tensor& weights, int64_t groups, int64_t tap_bytes) {
   return packed.bytes();
 }
 
+/// An operand in registers is dealt to four threads word by word, but each holds an octet's words in a row.
+Bytes with_depth_in_octets(const Bytes& tiles, int element_bytes) {
+  constexpr int64_t kRowWords = kDepthBytes / 4;
+  const int64_t octet_words = int64_t{2} * element_bytes;
+  std::string ordered(tiles.view().size(), '\0');
+  for (int64_t word = 0; word < std::ssize(ordered) / 4; ++word) {
+    const int64_t swizzle = word / kRowWords % 8 * 4;
+    const int64_t in_span = word % (4 * octet_words);
+    const int64_t place = word - in_span + in_span % octet_words * 4 + in_span / octet_words;
+    std::memcpy(ordered.data() + (place ^ swizzle) * 4, tiles.view().data() + (word ^ swizzle) * 4, 4);
+  }
+  return Bytes::own(std::move(ordered));
+}
+
 }  // namespace
 
 std::optional<View> constant_weights(const StepView& view) {
@@ -101,8 +115,11 @@ Bytes pack_weights(const StepView& view, Packing packing) {
   if (packing == Packing::OutputsInnermost) rotate_left_from(weights, 0);
   const Tensor elements = constant_view(view.program, view.segment, view.step, weights).value();
   if (packing == Packing::OutputsInnermost) return elements.bytes();
-  if (packing == Packing::MatrixTiles)
-    return matrix_tiles(elements, 1, elements.dims().back() * size_of(elements.dtype()));
+  if (packing == Packing::MatrixTiles || packing == Packing::TilesForOctets) {
+    const int element_bytes = size_of(elements.dtype());
+    const Bytes tiles = matrix_tiles(elements, 1, elements.dims().back() * element_bytes);
+    return packing == Packing::MatrixTiles ? tiles : with_depth_in_octets(tiles, element_bytes);
+  }
   const auto* conv = view.step.as<ConvAnchor>();
   return matrix_tiles(elements, conv != nullptr ? conv->conv.groups : 1,
                       elements.byte_size() / elements.dims().front());
