@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "cuda/ampere_tactics.h"
+#include "cuda/matrix_tiling.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -71,21 +72,19 @@ Candidate ampere_kernel(const StepView& view, const AmpereProblem& problem, cons
   candidate.kernel_name =
       fmt::format("ferrule_mma_{}_{}x{}{}", name_of(problem.dtype), tactic.rows, tactic.columns,
                   tactic.teams > 1 ? fmt::format("_split{}", tactic.teams) : "");
-  candidate.source = fmt::format(
-      R"(#include "scalar.cuh"
-#include "sm80_matrix.cuh"
-using namespace ferrule;
-
-{}
-{}{}{}
-extern "C" __global__ void __launch_bounds__({}, {}) {}({}) {{
-  sm80::MatrixKernel<Tile, {}, {}, Epilogue>::run(
-      {{{}}}, {{{}}}, {{{}}}, {{{}}});
-}}
-)",
-      ampere_tile(tactic, problem), problem.input.source, problem.weights.source, epilogue.source,
-      tactic.threads(), tactic.resident_by_registers, candidate.kernel_name, declarations(parameters),
-      problem.input.type, problem.weights.type, names(interface.parameters()), input, weights, ending);
+  candidate.text = {
+      .header = "sm80_matrix.cuh",
+      .definitions = fmt::format("{}\n{}{}{}", ampere_tile(tactic, problem), problem.input.source,
+                                 problem.weights.source, epilogue.source),
+      .parameters = parameters,
+      .body = fmt::format(
+          "  sm80::MatrixKernel<Tile, {}, {}, Epilogue>::run(\n      {{{}}}, {{{}}}, {{{}}}, {{{}}});\n",
+          problem.input.type, problem.weights.type, names(interface.parameters()), input, weights, ending),
+      .resident = tactic.resident_by_registers};
+  candidate.tiling = problem.batches.is(1)
+                         ? matrix_tiling(view.step, problem.result, tiles, tactic.rows, tactic.columns)
+                         : Tiling{tiles};
+  write_source(candidate);
   return candidate;
 }
 

@@ -108,26 +108,24 @@ std::vector<Candidate> attention_candidates(const StepView& view, const Target& 
     Candidate& candidate = candidates.emplace_back();
     candidate.kernel_name =
         fmt::format("ferrule_attention_mma_{}_{}x{}", name_of(dtype), tactic.rows(), sizes.head);
-    candidate.source = fmt::format(
-        R"(#include "attention.cuh"
-using namespace ferrule;
-
-struct Tile {{
+    candidate.text = {
+        .header = "attention.cuh",
+        .definitions = fmt::format(R"(struct Tile {{
 {}  static constexpr int kWarps = {}, kBlocks = {}, kParts = {}, kStages = {};
 }};
 
 struct Problem {{
   {};
 {}}};
-
-extern "C" __global__ void __launch_bounds__({}, {}) {}({}) {{
-  const Problem problem{{{}}};
-  AttentionKernel<Tile, Problem>(sm80::dynamic_shared(), problem, queries, keys).run();
-}}
 )",
-        attention_constants(view), tactic.warps, tactic.blocks, tactic.parts, tactic.stages,
-        declarations(fields, ";\n  "), methods, tactic.threads(), tactic.resident, candidate.kernel_name,
-        declarations(interface.parameters()), names(fields));
+                                   attention_constants(view), tactic.warps, tactic.blocks, tactic.parts,
+                                   tactic.stages, declarations(fields, ";\n  "), methods),
+        .parameters = interface.parameters(),
+        .body = fmt::format(R"(  const Problem problem{{{}}};
+  AttentionKernel<Tile, Problem>(sm80::dynamic_shared(), problem, queries, keys).run();
+)",
+                            names(fields)),
+        .resident = tactic.resident};
     candidate.launch = {
         .when = less(0, sizes.keys) && less(sizes.keys, kLargest) && less(sizes.queries, kLargest),
         .blocks = product(sizes.batch_shape) * ceil_div(sizes.queries, tactic.rows()),
@@ -137,6 +135,8 @@ extern "C" __global__ void __launch_bounds__({}, {}) {}({}) {{
         .tactic = fmt::format("mma attention {} queries warps {} parts {} stages {} resident {}",
                               tactic.rows(), tactic.warps, tactic.parts, tactic.stages, tactic.resident),
         .tensor_cores = true};
+    candidate.tiling = {.tiles = candidate.launch.blocks};
+    write_source(candidate);
   }
   return candidates;
 }

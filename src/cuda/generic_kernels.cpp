@@ -54,7 +54,8 @@ Candidate map_kernel(const StepView& view) {
   CodeWriter writer = start_point(interface, count);
   writer.store_all(stores, width);
   return generic_kernel(interface, "map", fmt::format("generic x{}", width), writer.code(),
-                        ceil_div(count, kPointThreads), kPointThreads);
+                        ceil_div(count, kPointThreads), kPointThreads,
+                        {.points = int64_t{kPointThreads} * width});
 }
 
 Candidate scatter_kernel(const StepView& view, const ScatterAnchor& scatter) {
@@ -100,20 +101,21 @@ Candidate row_kernel(const StepView& view) {
                             combiner_text(interface, prefix->prefix.combine, dtype)));
   }
   return generic_kernel(interface, step.info.kind, "generic rows", writer.code(),
-                        product(std::span(step.domain).first(step.domain.size() - 1)), kRowThreads);
+                        product(std::span(step.domain).first(step.domain.size() - 1)), kRowThreads,
+                        {.array_bytes = prefix != nullptr ? 8 * kRowThreads : 0});
 }
 
 }  // namespace
 
 std::vector<Candidate> generic_candidates(const StepView& view, std::span<const int64_t> symbols,
-                                          size_t limit) {
+                                          size_t limit, int64_t busy_threads) {
   const Step& step = view.step;
-  if (step.as<NormAnchor>() != nullptr) return norm_candidates(view, symbols, limit);
+  if (step.as<NormAnchor>() != nullptr) return norm_candidates(view, symbols, limit, busy_threads);
   if (step.as<AttentionAnchor>() != nullptr) return {generic_attention(view)};
   if (step.as<NoAnchor>() != nullptr) return {map_kernel(view)};
   if (const auto* scatter = step.as<ScatterAnchor>()) return {scatter_kernel(view, *scatter)};
   if (step.as<SortAnchor>() != nullptr || step.as<PrefixAnchor>() != nullptr) return {row_kernel(view)};
-  return reduction_candidates(view, symbols, limit);
+  return reduction_candidates(view, symbols, limit, busy_threads);
 }
 
 }  // namespace ferrule::cuda

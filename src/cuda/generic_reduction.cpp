@@ -13,8 +13,6 @@
 namespace ferrule::cuda {
 namespace {
 
-/// Roughly the threads that keep a large GPU busy.
-constexpr double kBusyThreads = 128 * 1024;
 constexpr int kLongestUnrolledLoop = 16;
 
 struct ReductionTactic {
@@ -43,7 +41,7 @@ bool is_dense_along(const Expr& body, const Shape& shape, const Layout& order, i
 }
 
 std::vector<ReductionTactic> reduction_tactics(const StepView& view, const Reduce& reduce,
-                                               std::span<const int64_t> symbols) {
+                                               std::span<const int64_t> symbols, int64_t busy_threads) {
   const Step& step = view.step;
   const auto size = [&](const Shape& shape) {
     return std::max(1.0, static_cast<double>(evaluate(product(shape), symbols)));
@@ -67,7 +65,8 @@ std::vector<ReductionTactic> reduction_tactics(const StepView& view, const Reduc
       const double neighbours = along ? parts : std::min(outputs / width, std::max(128.0 / parts, 4.0));
       const double waste = dense ? std::max(1.0, 4 / neighbours) : 4;
       tactics.push_back({along, width, parts,
-                         std::max(1.0, threads * waste / kBusyThreads) * (trips + 2 + std::log2(parts))});
+                         std::max(1.0, threads * waste / static_cast<double>(busy_threads)) *
+                             (trips + 2 + std::log2(parts))});
     }
   }
   std::ranges::stable_sort(tactics, {}, &ReductionTactic::cost);
@@ -160,7 +159,9 @@ Candidate reduction_kernel(const StepView& view, const Reduce& reduce, const Red
   return generic_kernel(
       interface, step.info.kind,
       fmt::format("generic {} x{} parts {}", tactic.along ? "along" : "across", tactic.width, tactic.parts),
-      writer.code(), ceil_div(count, per_block), threads);
+      writer.code(), ceil_div(count, per_block), threads,
+      {int64_t{per_block} * results,
+       tactic.parts > 1 ? threads * results * size_of(compute_type(dtype)) : 0});
 }
 
 /// A thread takes a whole span, eight results at a time.
@@ -205,7 +206,7 @@ Candidate span_summing_kernel(const StepView& view, const Reduce& reduce) {
 }  // namespace
 
 std::vector<Candidate> reduction_candidates(const StepView& view, std::span<const int64_t> symbols,
-                                            size_t limit) {
+                                            size_t limit, int64_t busy_threads) {
   const auto* own = view.step.as<Reduce>();
   const std::optional<Reduce> repacked =
       own == nullptr ? reduction_with_outputs_innermost(view) : std::nullopt;
@@ -217,7 +218,7 @@ std::vector<Candidate> reduction_candidates(const StepView& view, std::span<cons
   }
   if (summed_span(view.step) > 0) return {span_summing_kernel(view, reduce)};
   std::vector<Candidate> candidates;
-  for (const ReductionTactic& tactic : reduction_tactics(view, reduce, symbols)) {
+  for (const ReductionTactic& tactic : reduction_tactics(view, reduce, symbols, busy_threads)) {
     if (candidates.size() == limit) break;
     candidates.push_back(reduction_kernel(view, reduce, tactic));
     if (repacked) candidates.back().packing = Packing::OutputsInnermost;

@@ -7,25 +7,22 @@
 namespace ferrule::cuda {
 
 Candidate generic_kernel(const KernelInterface& interface, std::string_view kind, std::string tactic,
-                         const std::string& body, const Expr& blocks, int threads) {
+                         const std::string& body, const Expr& blocks, int threads, BlockUse use) {
   Candidate candidate;
   // The digest tells different kernels apart in a profile.
   candidate.kernel_name = fmt::format("ferrule_{}_{}", kind, digest(body).hex().substr(0, 6));
-  candidate.source = fmt::format(R"(#include "rows.cuh"
-using namespace ferrule;
-
-extern "C" __global__ void __launch_bounds__({}) {}({}) {{
-  start_next_kernel();
-{}  await_previous_kernel();
-{}}}
-)",
-                                 threads, candidate.kernel_name, declarations(interface.parameters()),
-                                 interface.constant_prefetches(), body);
+  candidate.text = {.header = "rows.cuh",
+                    .parameters = interface.parameters(),
+                    .body = fmt::format("  start_next_kernel();\n{}  await_previous_kernel();\n{}",
+                                        interface.constant_prefetches(), body)};
+  candidate.tiling = {
+      .tiles = blocks, .band_points = use.points, .array_bytes = use.array_bytes, .plain_accesses = true};
   candidate.launch = {.when = boolean(true),
                       .blocks = blocks,
                       .threads = threads,
                       .arguments = interface.arguments(),
                       .tactic = std::move(tactic)};
+  write_source(candidate);
   return candidate;
 }
 

@@ -7,9 +7,16 @@
 
 namespace ferrule::cuda {
 
+/// What one block of a generic kernel takes.
+struct BlockUse {
+  /// The points that it computes, if they follow those of the block before it in the step's order.
+  int64_t points = 0;
+  int array_bytes = 0;
+};
+
 /// Puts `body` into a kernel, behind the wait for the previous one.
 Candidate generic_kernel(const KernelInterface& interface, std::string_view kind, std::string tactic,
-                         const std::string& body, const Expr& blocks, int threads);
+                         const std::string& body, const Expr& blocks, int threads, BlockUse use = {});
 
 /// The coordinates of `width` consecutive points of a shape, walked in `order`, from `first * width` on.
 std::vector<std::vector<Expr>> lane_points(const Expr& first, int width, const Shape& shape,

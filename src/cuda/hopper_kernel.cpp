@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cuda/hopper_tactics.h"
+#include "cuda/matrix_tiling.h"
 #include "cuda/weights.h"
 #include "cuda/wgmma.h"
 #include "expr/traverse.h"
@@ -78,24 +79,20 @@ Candidate hopper_kernel(const StepView& view, const MatrixProblem& problem, cons
   std::vector<KernelInterface::Parameter> parameters = interface.parameters();
   parameters.insert(parameters.end(), epilogue.parameters.begin(), epilogue.parameters.end());
   const std::span own = interface.parameters();
-  candidate.source = fmt::format(
-      R"(#include "scalar.cuh"
-#include "sm90_matrix.cuh"
-using namespace ferrule;
-
-{}
-{}
-extern "C" __global__ void __launch_bounds__({}, {}) {}({}) {{
-  extern __shared__ __align__(1024) char shared[];
+  candidate.text = {
+      .header = "sm90_matrix.cuh",
+      .definitions =
+          fmt::format("{}\n{}", tile_struct(tactic, problem, epilogue, view.step.as<ConvAnchor>() != nullptr),
+                      epilogue.source),
+      .parameters = parameters,
+      .body = fmt::format(R"(  extern __shared__ __align__(1024) char shared[];
   const sm90::MatrixProblem problem{{{}}};
   sm90::MatrixKernel<Tile, Epilogue>(shared, problem).run(input, {{{}}}, {}, {}, {{{}}});
-}}
 )",
-      tile_struct(tactic, problem, epilogue, view.step.as<ConvAnchor>() != nullptr), epilogue.source,
-      tactic.threads(), tactic.resident_by_registers(epilogue), candidate.kernel_name,
-      declarations(parameters), names(own.subspan(problem_begin, window_begin - problem_begin)),
-      names(own.subspan(window_begin)), epilogue.result ? "result" : "input",
-      epilogue.addend ? "addend" : "input", names(epilogue.parameters));
+                          names(own.subspan(problem_begin, window_begin - problem_begin)),
+                          names(own.subspan(window_begin)), epilogue.result ? "result" : "input",
+                          epilogue.addend ? "addend" : "input", names(epilogue.parameters)),
+      .resident = tactic.resident_by_registers(epilogue)};
 
   const Expr tiles =
       ceil_div(problem.rows, tactic.rows() * tactic.sharers) * ceil_div(problem.columns, tactic.columns);
@@ -111,6 +108,12 @@ extern "C" __global__ void __launch_bounds__({}, {}) {}({}) {{
       .tensor_cores = true};
   candidate.launch.arguments.insert(candidate.launch.arguments.end(), epilogue.arguments.begin(),
                                     epilogue.arguments.end());
+  // A member is called for one tile at a time, in a block that keeps its registers and has no cluster.
+  if (candidate.launch.cluster == 1 && !tactic.ping_pong && !tactic.trades_registers) {
+    candidate.tiling = matrix_tiling(view.step, problem.result(), tiles, tactic.rows(), tactic.columns);
+    candidate.tiling->asynchronous = true;
+  }
+  write_source(candidate);
   return candidate;
 }
 

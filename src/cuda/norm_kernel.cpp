@@ -13,6 +13,8 @@ namespace ferrule::cuda {
 namespace {
 
 constexpr int kMostElementsInRegisters = 32;
+/// As in rows.cuh.
+constexpr int kSharedTotalBytes = 256;
 
 struct NormTactic {
   int width = 1;
@@ -25,7 +27,8 @@ struct NormTactic {
   int threads() const { return parts >= 96 ? parts : 128; }
 };
 
-std::vector<NormTactic> norm_tactics(const StepView& view, std::span<const int64_t> symbols) {
+std::vector<NormTactic> norm_tactics(const StepView& view, std::span<const int64_t> symbols,
+                                     int64_t busy_threads) {
   const Expr& length = view.step.domain[1];
   const Dims sizes = evaluate_shape(view.step.domain, symbols);
   const int width = widest_vector(view, length);
@@ -36,7 +39,8 @@ std::vector<NormTactic> norm_tactics(const StepView& view, std::span<const int64
     const int64_t trips = (vectors + parts - 1) / parts;
     const bool fits =
         length.op() == Op::Constant && trips * width <= kMostElementsInRegisters && parts <= 512;
-    const double crowding = std::max(1.0, static_cast<double>(sizes[0]) * parts / (64 * 1024));
+    const double crowding =
+        std::max(1.0, 2.0 * static_cast<double>(sizes[0]) * parts / static_cast<double>(busy_threads));
     const double scattering = std::max(1.0, 4.0 / parts);
     const double sharing = parts > 32 ? 1.5 : 0.15 * std::log2(parts);
     tactics.push_back({width, parts, fits ? static_cast<int>(trips) : 0,
@@ -81,10 +85,13 @@ class NormWriter {
       writer_.line("if (part != 0) return;");
       writer_.store_all(stores_by_lane(each_row, std::vector(1, std::vector{index(0, rows)})), 1);
     }
-    return generic_kernel(interface_, "norm",
-                          fmt::format("rows x{} parts {}{}", tactic_.width, tactic_.parts,
-                                      tactic_.unrolled > 0 ? " in registers" : ""),
-                          writer_.code(), ceil_div(rows, per_block), tactic_.threads());
+    return generic_kernel(
+        interface_, "norm",
+        fmt::format("rows x{} parts {}{}", tactic_.width, tactic_.parts,
+                    tactic_.unrolled > 0 ? " in registers" : ""),
+        writer_.code(), ceil_div(rows, per_block), tactic_.threads(),
+        {std::ranges::is_sorted(step_.order) ? per_block * step_.domain[1].as_integer().value_or(0) : 0,
+         tactic_.parts > 32 ? kSharedTotalBytes * finished_stages_ : 0});
   }
 
  private:
@@ -151,9 +158,10 @@ class NormWriter {
 
 }  // namespace
 
-std::vector<Candidate> norm_candidates(const StepView& view, std::span<const int64_t> symbols, size_t limit) {
+std::vector<Candidate> norm_candidates(const StepView& view, std::span<const int64_t> symbols, size_t limit,
+                                       int64_t busy_threads) {
   std::vector<Candidate> candidates;
-  for (const NormTactic& tactic : norm_tactics(view, symbols)) {
+  for (const NormTactic& tactic : norm_tactics(view, symbols, busy_threads)) {
     if (candidates.size() < limit) candidates.push_back(NormWriter(view, tactic).write());
   }
   return candidates;

@@ -3,24 +3,30 @@
 
 #include "scalar.cuh"
 
+// A member of a super kernel has no shared memory of its own, and finds the array at `offset` in its share.
+#ifndef FERRULE_BLOCK_ARRAY
+#define FERRULE_BLOCK_ARRAY(Type, name, count, offset) __shared__ Type name[count]
+#endif
+
 namespace ferrule {
 
 /// `kParts` threads, `kStride` apart, each hold a part of the same N results. Leaves the whole in part 0.
 template <int kThreads, int kParts, int kStride, class T, int N, class Combine>
 void combine_parts(T (&results)[N], Combine combine) {
-  __shared__ T parts[N][kThreads];
+  FERRULE_BLOCK_ARRAY(T, parts, N * kThreads, 0);
   const int thread = threadIdx.x;
   const int part = thread / kStride % kParts;
 #pragma unroll
   for (int left = kParts / 2; left > 0; left /= 2) {
     if (part >= left && part < 2 * left) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) parts[i][thread] = results[i];
+      for (int i = 0; i < N; ++i) parts[i * kThreads + thread] = results[i];
     }
     __syncthreads();
     if (part < left) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) results[i] = combine(results[i], parts[i][thread + left * kStride]);
+      for (int i = 0; i < N; ++i)
+        results[i] = combine(results[i], parts[i * kThreads + thread + left * kStride]);
     }
   }
 }
@@ -32,7 +38,7 @@ T share_total(T part, Combine combine) {
 #pragma unroll
   for (int bits = 1; bits < kParts && bits < 32; bits *= 2) part = combine(part, exchange(part, bits));
   if constexpr (kParts > 32) {
-    __shared__ T warps[kThreads / 32];
+    FERRULE_BLOCK_ARRAY(T, warps, kThreads / 32, kCall * 256);
     if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = part;
     __syncthreads();
     const T* own = warps + threadIdx.x / kParts * (kParts / 32);
@@ -65,7 +71,7 @@ struct OnlineSoftmax {
 /// Each thread runs over one stretch of the row twice: for its total, then from the total of those before it.
 template <int kThreads, class In, class Out, class T, class Combine>
 void prefix_row(const In* input, Out* output, i64 length, T neutral, Combine combine) {
-  __shared__ T totals[kThreads];
+  FERRULE_BLOCK_ARRAY(T, totals, kThreads, 0);
   const int thread = threadIdx.x;
   const i64 stretch = (length + kThreads - 1) / kThreads;
   const i64 begin = op::min(thread * stretch, length);

@@ -7,8 +7,12 @@
 namespace ferrule::sm80 {
 
 inline char* dynamic_shared() {
+#ifdef FERRULE_MEMBER
+  return member::own_shared();
+#else
   extern __shared__ __align__(1024) char shared[];
   return shared;
+#endif
 }
 
 inline u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }

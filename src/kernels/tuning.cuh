@@ -5,7 +5,7 @@
 
 namespace ferrule {
 
-/// Floats in [-1, 1). Other types may be indices, so they get zeros.
+/// Floats in [-1, 1), and any bytes. Other types may be indices, so they get zeros.
 template <class T>
 void fill_with_noise(T* data, i64 count, u64 seed) {
   for (i64 i = blockIdx.x * i64{blockDim.x} + threadIdx.x; i < count; i += i64{gridDim.x} * blockDim.x) {
@@ -13,7 +13,11 @@ void fill_with_noise(T* data, i64 count, u64 seed) {
     bits = (bits ^ bits >> 29) * 0xBF58476D1CE4E5B9;
     using Wide = decltype(widen(T{}));
     const bool is_float = kSame<Wide, float> || kSame<Wide, double>;
-    data[i] = narrow<T>(static_cast<Wide>(is_float ? static_cast<float>(bits >> 40) * 0x1p-23F - 1 : 0));
+    if constexpr (kSame<T, i8> || kSame<T, u8>) {
+      data[i] = static_cast<T>(bits >> 40);
+    } else {
+      data[i] = narrow<T>(static_cast<Wide>(is_float ? static_cast<float>(bits >> 40) * 0x1p-23F - 1 : 0));
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/bound_launch.h"
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 
@@ -78,7 +79,8 @@ BoundLaunch::BoundLaunch(const Launch& launch, const driver::Kernel& kernel, con
     : function_(kernel.function()),
       cluster_(launch.cluster),
       threads_(launch.threads),
-      shared_bytes_(launch.shared_bytes) {
+      shared_bytes_(launch.shared_bytes),
+      steps_(launch.super_kernel.position > 0 ? 0 : std::max(launch.super_kernel.members, 1)) {
   const int64_t blocks = evaluate(launch.blocks, bindings.symbols);
   if (blocks > std::numeric_limits<int32_t>::max())
     fail("a tensor is too large: its kernel needs {} blocks", blocks);
@@ -95,9 +97,18 @@ BoundLaunch::BoundLaunch(const Launch& launch, const driver::Kernel& kernel, con
                             add(bindings.failure_code);
                           },
                           [&](const Scratch&) { add(bindings.scratch); },
-                          [&](const MemberTicks&) { add(bindings.member_ticks); }},
+                          [&](const MemberTicks&) {
+                            ticks_word_ = argument_words_.size();
+                            add(uint64_t{0});
+                          }},
                argument);
   }
+}
+
+BoundLaunch BoundLaunch::timing_members(uint64_t* ticks) const {
+  BoundLaunch timing = *this;
+  if (ticks_word_) timing.argument_words_[*ticks_word_] = reinterpret_cast<uintptr_t>(ticks);
+  return timing;
 }
 
 void BoundLaunch::add_argument(const void* data, size_t bytes) {

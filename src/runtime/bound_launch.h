@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,7 +18,6 @@ struct Bindings {
   int32_t* failure_flag = nullptr;
   int32_t failure_code = 0;
   void* scratch = nullptr;
-  uint64_t* member_ticks = nullptr;
 };
 
 /// What its Scratch argument asks for; 0 if it has none.
@@ -31,6 +31,11 @@ class BoundLaunch {
   /// With `dependent` set, the kernel may start while the one before it still runs.
   void enqueue(const driver::Stream& stream, bool dependent) const;
 
+  /// The steps whose work it does.
+  int steps() const { return steps_; }
+  /// The same launch, with its MemberTicks argument set.
+  BoundLaunch timing_members(uint64_t* ticks) const;
+
  private:
   void add_argument(const void* data, size_t bytes);
 
@@ -39,6 +44,8 @@ class BoundLaunch {
   unsigned cluster_;
   unsigned threads_;
   unsigned shared_bytes_;
+  int steps_;
+  std::optional<size_t> ticks_word_;
   std::vector<uint64_t> argument_words_;
   std::vector<size_t> argument_starts_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "expr/traverse.h"
@@ -120,6 +121,10 @@ class StreamExecutor final : public CudaExecutor {
 
   void report_failed_check() {
     const int32_t code = std::exchange(failure(), 0);
+    if (code < 0) {
+      fail("a wait ran out inside the super kernel that begins with node '{}', so the results are not valid",
+           fmt::join(steps_by_code_.at(-code)->info.onnx_nodes, "', '"));
+    }
     if (code != 0)
       fail("index out of range in node '{}'", fmt::join(steps_by_code_.at(code)->info.onnx_nodes, "', '"));
   }
@@ -171,16 +176,31 @@ class StreamExecutor final : public CudaExecutor {
     for (const PlannedStep& step : segment.steps) {
       const Launch& launch = choose_variant(step, symbols);
       bound.launches.emplace_back(launch, loaded_->kernels[launch.binary],
-                                  Bindings{symbols, bound.addresses, &failure(), code++});
+                                  Bindings{symbols, bound.addresses, &failure(), code++, scratch_of(launch)});
     }
     return bound;
   }
 
+  void* scratch_of(const Launch& launch) {
+    const int bytes = scratch_bytes(launch);
+    if (bytes == 0) return nullptr;
+    std::shared_ptr<void>& scratch = scratches_[&launch];
+    if (!scratch) {
+      scratch = driver::allocate(bytes);
+      stream_.fill(scratch.get(), 0, bytes);
+    }
+    return scratch.get();
+  }
+
   void run_observed(int number, std::span<const int64_t> symbols, const BoundSegment& bound) {
     const PlannedSegment& segment = plan_.segments[number];
+    std::set<int> on_chip;
     for (size_t step = 0; step < segment.steps.size(); ++step) {
       bound.launches[step].enqueue(stream_, false);
+      for (const int buffer : choose_variant(segment.steps[step], symbols).super_kernel.on_chip)
+        on_chip.insert(buffer);
       for (const int result : segment.steps[step].info.results) {
+        if (on_chip.contains(result)) continue;
         const Buffer& buffer = segment.memory.buffers[result];
         Tensor elements(buffer.dtype, {element_count(evaluate_shape(buffer.shape, symbols))});
         download(elements.mutable_data(), bound.addresses[result], elements.byte_size());
@@ -195,6 +215,7 @@ class StreamExecutor final : public CudaExecutor {
   std::shared_ptr<MemoryPool> pool_ = std::make_shared<MemoryPool>();
   std::shared_ptr<void> arena_;
   int64_t arena_bytes_ = 0;
+  std::map<const Launch*, std::shared_ptr<void>> scratches_;
 
   std::shared_ptr<void> failure_flag_;
   /// Code 0 means that no check failed.

@@ -28,6 +28,25 @@ std::string precision_of_operand(DType dtype, bool tensor_cores) {
   }
 }
 
+/// A super kernel's members as one step.
+StepInfo info_of_launch(const PlannedSegment& segment, size_t first, const Launch& launch) {
+  StepInfo info = segment.steps[first].info;
+  if (!launch.super_kernel.scope.empty()) info.name = launch.super_kernel.scope;
+  for (int position = 1; position < launch.super_kernel.members; ++position) {
+    const StepInfo& member = segment.steps[first + position].info;
+    info.kind = "super kernel";
+    for (const std::string& node : member.onnx_nodes) {
+      if (std::ranges::find(info.onnx_nodes, node) == info.onnx_nodes.end()) info.onnx_nodes.push_back(node);
+    }
+    info.flops = info.flops + member.flops;
+    info.bytes = info.bytes + member.bytes;
+    info.results.insert(info.results.end(), member.results.begin(), member.results.end());
+  }
+  for (const int buffer : launch.super_kernel.on_chip)
+    info.bytes = info.bytes - 2 * segment.memory.buffers[buffer].byte_size();
+  return info;
+}
+
 void enqueue_labelled(const PlannedSegment& segment, int first_position, std::span<const int64_t> symbols,
                       std::span<const BoundLaunch> launches, const driver::Stream& stream, bool dependent,
                       const driver::ProfilerHooks& profiler) {
@@ -35,8 +54,9 @@ void enqueue_labelled(const PlannedSegment& segment, int first_position, std::sp
   // By buffer, the profiler's number of the step that completed it.
   std::map<int, uint32_t> writers;
   for (size_t i = 0; i < launches.size(); ++i) {
-    const StepInfo& info = segment.steps[i].info;
     const Launch& launch = choose_variant(segment.steps[i], symbols);
+    if (launch.super_kernel.position > 0) continue;
+    const StepInfo info = info_of_launch(segment, i, launch);
     std::vector<uint32_t> reads;
     std::pair<int64_t, std::string> largest_input = {-1, ""};
     for (const int id : buffers_of(launch)) {

@@ -1,6 +1,7 @@
 #include "runtime/step_stamper.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "support/error.h"
@@ -41,6 +42,7 @@ StepStamper::StepStamper(const Plan& plan, const driver::Stream& stream)
   size_t most_steps = kCalibrationStamps;
   for (const PlannedSegment& segment : plan.segments) most_steps = std::max(most_steps, segment.steps.size());
   stamps_ = driver::allocate(static_cast<int64_t>((most_steps + kLeadingStamps) * sizeof(int64_t)));
+  member_ticks_ = driver::allocate(static_cast<int64_t>(most_steps * sizeof(uint64_t)));
   stamp_ns_ = measure_stamp_ns();
 }
 
@@ -82,12 +84,19 @@ void StepStamper::run(int segment, std::span<const int64_t> symbols, std::span<c
     graph = stream_.capture([&] {
       size_t slot = 0;
       while (slot < kLeadingStamps) enqueue_stamp(slot++);
+      auto* ticks = static_cast<uint64_t*>(member_ticks_.get());
       for (const BoundLaunch& launch : launches) {
-        launch.enqueue(stream_, dependent_);
-        enqueue_stamp(slot++);
+        launch.timing_members(ticks++).enqueue(stream_, dependent_);
+        if (launch.steps() > 0) enqueue_stamp(slot++);
       }
     });
   }
+  launch_steps_.clear();
+  for (const BoundLaunch& launch : launches) {
+    if (launch.steps() > 0) launch_steps_.push_back(launch.steps());
+  }
+  if (launch_steps_.size() < launches.size())
+    stream_.fill(member_ticks_.get(), 0, static_cast<int64_t>(launches.size() * sizeof(uint64_t)));
   stream_.launch(graph);
   times_.push_back({segment, {symbols.begin(), symbols.end()}, std::vector<double>(launches.size())});
   is_waiting_ = true;
@@ -96,9 +105,18 @@ void StepStamper::run(int segment, std::span<const int64_t> symbols, std::span<c
 void StepStamper::finish_last_run() {
   if (!std::exchange(is_waiting_, false)) return;
   std::vector<double>& step_ns = times_.back().step_ns;
-  const std::vector<int64_t> stamps = read_stamps(step_ns.size() + 1);
-  for (size_t i = 0; i < step_ns.size(); ++i) {
-    step_ns[i] = std::max(static_cast<double>(stamps[i + 1] - stamps[i]) - stamp_ns_, 0.0);
+  const std::vector<int64_t> stamps = read_stamps(launch_steps_.size() + 1);
+  std::vector<uint64_t> ticks(step_ns.size());
+  if (launch_steps_.size() < ticks.size())
+    stream_.download(ticks.data(), member_ticks_.get(),
+                     static_cast<int64_t>(ticks.size() * sizeof(uint64_t)));
+  for (size_t launch = 0, first = 0; launch < launch_steps_.size(); first += launch_steps_[launch++]) {
+    const double whole = std::max(static_cast<double>(stamps[launch + 1] - stamps[launch]) - stamp_ns_, 0.0);
+    const std::span own = std::span(ticks).subspan(first, launch_steps_[launch]);
+    const double total = std::accumulate(own.begin(), own.end(), 0.0);
+    step_ns[first] = whole;
+    for (size_t member = 0; member < own.size() && total > 0; ++member)
+      step_ns[first + member] = whole * static_cast<double>(own[member]) / total;
   }
 }
 

@@ -3,6 +3,7 @@
 // Under dependent launch a kernel starts early and waits, so its own duration overlaps its neighbours', and
 // an event between two kernels would end that overlap. Instead a kernel of one thread follows each step. It
 // lets the next step start at once, waits for its own to end, and writes down the GPU's clock.
+// A super kernel's time is shared out by the ticks that it counts for its members.
 #pragma once
 
 #include <span>
@@ -35,6 +36,9 @@ class StepStamper {
   bool dependent_;
   driver::Kernel kernel_;
   std::shared_ptr<void> stamps_;
+  std::shared_ptr<void> member_ticks_;
+  /// For each launch of the last run, the steps whose work it did.
+  std::vector<int> launch_steps_;
   double stamp_ns_ = 0;
   std::vector<SegmentTimes> times_;
   /// The stamps of the last of `times_` are still on the device.

@@ -51,7 +51,29 @@ void validate_launch(const Plan& plan, const SegmentMemory& memory, const Launch
       expect(integer->bytes == 4 || integer->bytes == 8, "an integer argument has 4 or 8 bytes");
     } else if (const auto* map = std::get_if<TensorMap>(&argument)) {
       validate_tensor_map(memory, *map);
+    } else if (const auto* scratch = std::get_if<Scratch>(&argument)) {
+      expect(scratch->bytes > 0, "scratch memory has a size");
     }
+  }
+}
+
+void validate_super_kernel(const PlannedSegment& segment, int64_t step, const Launch& launch) {
+  const Membership& own = launch.super_kernel;
+  if (own.members == 0 && own.position == 0) return;
+  const int64_t first = step - own.position;
+  expect(own.position >= 0 && own.position < own.members && first >= 0 &&
+             first + own.members <= std::ssize(segment.steps),
+         "a super kernel's members are steps of its segment");
+  for (const int buffer : own.on_chip) expect_position(buffer, segment.memory.buffers, "buffer");
+  expect(own.position == 0 || launch.blocks.is(0), "only a super kernel's first member is launched");
+  for (int position = 0; position < (own.position == 0 ? own.members : 1); ++position) {
+    expect(std::ranges::any_of(segment.steps[first + position].variants,
+                               [&](const Launch& other) {
+                                 return other.when == launch.when &&
+                                        other.super_kernel.members == own.members &&
+                                        other.super_kernel.position == position;
+                               }),
+           "all members of a super kernel join it at the same sizes");
   }
 }
 
@@ -64,7 +86,10 @@ void validate_segment(const Plan& plan, const PlannedSegment& segment) {
   for (const PlannedStep& step : segment.steps) {
     expect(!step.variants.empty(), "a step has a launch");
     for (const int result : step.info.results) expect_position(result, segment.memory.buffers, "buffer");
-    for (const Launch& launch : step.variants) validate_launch(plan, segment.memory, launch);
+    for (const Launch& launch : step.variants) {
+      validate_launch(plan, segment.memory, launch);
+      validate_super_kernel(segment, &step - segment.steps.data(), launch);
+    }
   }
 }
 
