@@ -48,12 +48,16 @@ std::string wgmma_function(std::string_view name, DType dtype, int columns) {
       {"u64", fmt::format("%{}", columns / 2 + 2), R"("l"(a))", size_of(dtype) == 2 ? ", 0, 0" : ""});
 }
 
-std::string wgmma_function_of_registers(std::string_view name, DType dtype, int columns) {
+std::string wgmma_function_of_registers(std::string_view name, DType dtype, int columns,
+                                        bool has_dense_columns) {
   const int first = columns / 2 + 2;
   return spelled_wgmma(
       name, dtype, columns,
       {"const u32*", fmt::format("{{%{}, %{}, %{}, %{}}}", first, first + 1, first + 2, first + 3),
-       R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))", ", 1"});
+       R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))",
+       size_of(dtype) != 2 ? ""
+       : has_dense_columns ? ", 1"
+                           : ", 0"});
 }
 
 }  // namespace ferrule::cuda

@@ -12,7 +12,8 @@ namespace ferrule::cuda {
 /// With an 8-bit `dtype`, `b` is int8 and the sums are int32.
 std::string wgmma_function(std::string_view name, DType dtype, int columns);
 
-/// The same, but `a` is four registers, and `b` has its columns dense.
-std::string wgmma_function_of_registers(std::string_view name, DType dtype, int columns);
+/// The same, but `a` is four registers, and `b` may have its columns dense instead.
+std::string wgmma_function_of_registers(std::string_view name, DType dtype, int columns,
+                                        bool has_dense_columns = true);
 
 }  // namespace ferrule::cuda

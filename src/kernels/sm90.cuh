@@ -118,6 +118,16 @@ inline void prefetch_to_l2(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
+/// One whole warp of each block calls it.
+inline void prefetch_share_to_l2(const char* from, int bytes) {
+  constexpr int kPiece = 2048;
+  const int blocks = gridDim.x * gridDim.y;
+  for (int at = (threadIdx.x % 32 * blocks + blockIdx.y * gridDim.x + blockIdx.x) * kPiece;
+       at < bytes && blocks < 4096; at += 32 * blocks * kPiece) {
+    prefetch_to_l2(from + at, min(kPiece, bytes - at));
+  }
+}
+
 /// To the same place, and the same barrier, in the first `kBlocks` blocks of the cluster.
 template <int kBlocks>
 void load_bytes(u32 to, const void* from, int bytes, Barrier barrier) {
@@ -186,6 +196,13 @@ void await_stores_read() {
 /// Describes a tile with the 128-byte swizzle, whose groups of eight rows lie 1024 bytes apart.
 inline u64 describe_tile(u32 address) {
   return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{64} << 32 | u64{1} << 62;
+}
+
+/// Stores four 8x8 matrices of 16 bits, a word of each from every lane. Each lane names one row's place.
+inline void store_matrices(u32 row, const u32 (&words)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
 }
 
 inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
