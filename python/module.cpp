@@ -64,6 +64,11 @@ void define_options(nb::module_& module) {
       .def_rw("calibration_cache", &Int8Options::calibration_cache)
       .def_rw("max_error", &Int8Options::max_error, nb::arg("value").none())
       .def_rw("best", &Int8Options::best);
+  nb::class_<SuperKernelScope>(module, "SuperKernelScope")
+      .def(nb::init<>())
+      .def_rw("name", &SuperKernelScope::name)
+      .def_rw("nodes", &SuperKernelScope::nodes)
+      .def_rw("options", &SuperKernelScope::options);
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::init<>())
       .def_rw("target", &BuildOptions::target)
@@ -76,6 +81,8 @@ void define_options(nb::module_& module) {
       .def_rw("effort", &BuildOptions::effort)
       .def_rw("keep_fp32", &BuildOptions::keep_fp32)
       .def_rw("keep_fp16", &BuildOptions::keep_fp16)
+      .def_rw("super_kernels", &BuildOptions::super_kernels)
+      .def_rw("no_super_kernels", &BuildOptions::no_super_kernels)
       .def_rw("int8", &BuildOptions::int8);
   nb::class_<DeviceOptions>(module, "DeviceOptions")
       .def(

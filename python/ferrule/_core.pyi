@@ -14,6 +14,11 @@ class Int8Options:
     max_error: float | None
     best: bool
 
+class SuperKernelScope:
+    name: str
+    nodes: Sequence[str]
+    options: Mapping[str, str]
+
 class BuildOptions:
     target: str
     emulate: bool
@@ -25,6 +30,8 @@ class BuildOptions:
     effort: int
     keep_fp32: Sequence[str]
     keep_fp16: Sequence[str]
+    super_kernels: Sequence[SuperKernelScope]
+    no_super_kernels: bool
     int8: Int8Options
 
 class DeviceOptions:

@@ -14,6 +14,8 @@ from ferrule._core import Error
 
 Path = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
+ScopeNodes = Mapping[str, Iterable[str]]
+ScopeOptions = Mapping[str, Mapping[str, str | int]]
 
 
 def _dtype_named(name: str) -> np.dtype[Any]:
@@ -111,6 +113,27 @@ def _globs(globs: Iterable[str]) -> list[str]:
     return [globs] if isinstance(globs, str) else list(globs)
 
 
+def _scopes(nodes: ScopeNodes | None, options: ScopeOptions | None) -> list[_core.SuperKernelScope]:
+    scopes = []
+    try:
+        nodes, options = dict(nodes or {}), dict(options or {})
+        for name in nodes | options:
+            scope = _core.SuperKernelScope()
+            scope.name = name
+            scope.nodes = _globs(nodes.get(name, ()))
+            scope.options = {
+                key: str(int(value) if isinstance(value, bool) else value)
+                for key, value in dict(options.get(name, {})).items()
+            }
+            scopes.append(scope)
+    except (TypeError, ValueError) as error:
+        raise Error(
+            "super_kernels must be like {'sk1': '/layer1/*'}, and super_kernel_options like "
+            f"{{'sk1': {{'strict': True}}}}, not {nodes!r} and {options!r}"
+        ) from error
+    return scopes
+
+
 def _device_options(device: str, threads: int, cache_dir: Path | None) -> _core.DeviceOptions:
     return _core.DeviceOptions(device, threads, None if cache_dir is None else os.fspath(cache_dir))
 
@@ -131,6 +154,9 @@ def build(
     calibration_cache: Path | None = None,
     max_error: float | None = None,
     best: bool = False,
+    super_kernels: ScopeNodes | None = None,
+    super_kernel_options: ScopeOptions | None = None,
+    no_super_kernels: bool = False,
     effort: int = 3,
     target: str | None = None,
     emulate: bool = False,
@@ -152,6 +178,9 @@ def build(
         calibration_cache: Scales in TensorRT's form: written if there is data, and otherwise read.
         max_error: Keeps layers in fp16 until the relative L2 error on the data is at most this.
         best: Keeps layers in fp16 where that is measured to be faster than int8.
+        super_kernels: By a name of your choice, a glob or several over ONNX nodes to run as one launch.
+        super_kernel_options: By that name, its "strict", "form", "blocks" and "early-start".
+        no_super_kernels: Ignores marked super kernels, and looks for no others.
         effort: 0 times nothing and needs no GPU; 1 to 5 time ever more kernels.
         target: "sm_90" or "cpu", to build for another machine than this.
         emulate: Makes this GPU run the kernels and keep the limits of `target`, to test and time them.
@@ -173,6 +202,8 @@ def build(
     options.int8.calibration_cache = os.fspath(calibration_cache or "")
     options.int8.max_error = max_error
     options.int8.best = best
+    options.super_kernels = _scopes(super_kernels, super_kernel_options)
+    options.no_super_kernels = no_super_kernels
     options.effort = effort
     where = _device_options(device, threads, cache_dir)
     if isinstance(model, bytes):

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "cli/scope_flags.h"
 #include "cli/shapes.h"
 #include "cli/tools.h"
 #include "compiler/options.h"
@@ -116,6 +117,12 @@ class Parser {
              add_repeatable(command, "--min-shape", min_shapes_, "NAME:1x3x8", "An input's smallest shape"),
              add_repeatable(command, "--opt-shape", opt_shapes_, "NAME:1x3x8", "The shape to tune for"),
              add_repeatable(command, "--max-shape", max_shapes_, "NAME:1x3x8", "An input's largest shape"),
+             add_repeatable(command, "--super-kernel", scope_marks_, "NAME=GLOB",
+                            "Run the ONNX nodes that match as one launch"),
+             add_repeatable(command, "--super-kernel-option", scope_options_, "NAME:KEY=VALUE",
+                            "strict, form, blocks or early-start, for one of those"),
+             command.add_flag("--no-super-kernels", build.no_super_kernels,
+                              "Ignore marked super kernels, and look for no others"),
              command.add_option("--effort", build.effort, "0 times no kernels, 5 the most [3]")
                  ->type_name("0..5"),
              command.add_option("--target", build.target, "Build for sm_NN or cpu [the device]")
@@ -275,6 +282,7 @@ class Parser {
     build.min_shapes = parse_shapes("--min-shape", min_shapes_);
     build.opt_shapes = parse_shapes("--opt-shape", opt_shapes_);
     build.max_shapes = parse_shapes("--max-shape", max_shapes_);
+    build.super_kernels = parse_scope_flags(scope_marks_, scope_options_);
     if (no_cache_ || !cache_folder_.empty()) arguments_.where.cache_dir = cache_folder_;
     if (is_given(command, "--max-error")) build.int8.max_error = max_error_;
     if (build.int8.best && build.precision.empty()) build.precision = "int8";
@@ -318,6 +326,8 @@ class Parser {
   std::vector<std::string> min_shapes_;
   std::vector<std::string> opt_shapes_;
   std::vector<std::string> max_shapes_;
+  std::vector<std::string> scope_marks_;
+  std::vector<std::string> scope_options_;
   std::string batches_;
   std::string cache_folder_;
   bool no_cache_ = false;

@@ -227,6 +227,7 @@ std::shared_ptr<const runtime::Plan> Engine::make_plan(const BuildOptions& optio
   cuda::Options backend;
   backend.architecture = architecture_of(options.target).value_or(0);
   backend.effort = options.effort;
+  backend.discovers_super_kernels = !options.no_super_kernels;
   backend.cache_folder = where_.cache_dir.value_or(default_cache_folder());
   if (options.emulate || options.target == device_.target()) {
     backend.device = device_.gpu;

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "compiler/device.h"
+#include "compiler/scopes.h"
 #include "cuda/backend.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -77,6 +78,7 @@ void check_options(const BuildOptions& options) {
     fail("only another GPU can be emulated: name one as the target, such as sm_86");
   if (!options.precision.empty()) precision_named(options.precision);
   check_int8_options(options);
+  check_scopes(options.super_kernels);
   if (options.effort < 0 || options.effort > kHighestEffort) {
     fail("the effort is {}, but must be from 0 to {}", options.effort, kHighestEffort);
   }
@@ -125,6 +127,11 @@ passes::Options pass_options(const BuildOptions& options, const Model& model) {
   result.keep_fp32 = origins_matching(options.keep_fp32, model, "fp32");
   result.keep_fp16 = origins_matching(options.keep_fp16, model, "fp16");
   if (!options.scales.empty() && options.precision == "int8") result.scales = options.scales;
+  if (!options.no_super_kernels) {
+    // The CPU has no launches to save, but a wrong scope is an error there too.
+    passes::ScopeMap scopes = resolve_scopes(options.super_kernels, model);
+    if (result.for_gpu) result.scopes = std::move(scopes);
+  }
   return result;
 }
 

@@ -13,6 +13,11 @@ std::string list_text(std::span<const Expr> expressions) {
   return fmt::format("[{}]", fmt::join(texts, ", "));
 }
 
+std::string scope_text(const Scope& scope) {
+  return fmt::format("super kernel '{}' of the next {} steps{}{}\n", scope.name, scope.steps,
+                     scope.split_reason.empty() ? "" : "  # split: ", scope.split_reason);
+}
+
 std::string type_text(DType dtype, const Shape& shape, const Layout& layout) {
   return fmt::format("{} {}{}", name_of(dtype), to_string(shape),
                      layout.empty() ? "" : fmt::format(" layout {}", fmt::join(layout, ",")));
@@ -210,7 +215,10 @@ std::string to_string(const Program& program) {
   for (size_t number = 0; number < program.segments.size(); ++number) {
     const Segment& segment = program.segments[number];
     text += fmt::format("\nsegment {}\n", number);
+    auto scope = segment.scopes.begin();
     for (const Step& step : segment.steps) {
+      if (scope != segment.scopes.end() && &step == &segment.steps[scope->first_step])
+        text += scope_text(*scope++);
       text += fmt::format("step '{}' on buffers {}  # {}\n{}", step.info.name, fmt::join(step.buffers, ", "),
                           fmt::join(step.info.onnx_nodes, ", "), structure_of(segment, step));
     }

@@ -153,7 +153,7 @@ class Importer {
   }
 
   /// A body may be lowered several times, and its nodes keep their origins.
-  int origin_of(const NodeProto& node, const std::string& name) {
+  int origin_of(const NodeProto& node, const std::string& name, std::string_view scope) {
     const auto [entry, is_new] = origins_.emplace(std::pair(&node, name), 0);
     if (!is_new) return entry->second;
     std::string unique = name;
@@ -161,7 +161,8 @@ class Importer {
       unique = fmt::format("{}#{}", name, copies);
       if (origin_names_.emplace(unique, 1).second) break;
     }
-    return entry->second = builder_.add_origin({unique, std::string(node.op_type)});
+    return entry->second = builder_.add_origin(
+               {unique, std::string(node.op_type), std::string(scope), std::string(node.scope_options)});
   }
 
   Operand look_up(Frame& innermost, std::string_view name) {
@@ -184,13 +185,15 @@ class Importer {
       fail("sparse initializers are not supported. Store them as dense ones");
     for (const TensorProto& tensor : graph.initializers) frame.initializers[tensor.name] = &tensor;
 
+    const std::string_view outer_scope = scope_;
     for (const NodeProto* node : order_of(graph)) {
+      scope_ = node->scope.empty() ? outer_scope : node->scope;
       const std::string name = frame.prefix + plain_name(graph, *node);
       const auto locate = [&](const Error& error) {
         return fmt::format("node {} ({}): {}", in_quotes(name), printable(node->op_type), error.what());
       };
       try {
-        builder_.set_origin(origin_of(*node, name));
+        builder_.set_origin(origin_of(*node, name, scope_));
         lower_node(*node, name, frame);
       } catch (const LocatedError&) {
         throw;
@@ -201,6 +204,7 @@ class Importer {
         throw LocatedError(locate(error));
       }
     }
+    scope_ = outer_scope;
     Operands outputs;
     for (const ValueInfoProto& output : graph.outputs) outputs.push_back(look_up(frame, output.name));
     return outputs;
@@ -305,6 +309,8 @@ class Importer {
   std::map<std::pair<const NodeProto*, std::string>, int> origins_;
   /// How often each name was asked for.
   std::unordered_map<std::string, int> origin_names_;
+  /// The super kernel of the node being lowered, which the nodes of its body or function inherit.
+  std::string_view scope_;
   int64_t lowered_nodes_ = 0;
 };
 

@@ -12,7 +12,7 @@ GraphProto decode_graph(std::string_view bytes, int depth);
 
 std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
-void decode_external_entry(std::string_view bytes, TensorProto& tensor) {
+std::pair<std::string_view, std::string_view> decode_string_pair(std::string_view bytes) {
   std::string_view key;
   std::string_view value;
   for (wire::Reader field = wire::open(bytes); field.next();) {
@@ -22,6 +22,11 @@ void decode_external_entry(std::string_view bytes, TensorProto& tensor) {
       default: field.skip();
     }
   }
+  return {key, value};
+}
+
+void decode_external_entry(std::string_view bytes, TensorProto& tensor) {
+  const auto [key, value] = decode_string_pair(bytes);
   if (key == "location") tensor.location = value;
   if (key == "offset") tensor.offset = value;
   if (key == "length") tensor.length = value;
@@ -81,6 +86,12 @@ AttributeProto decode_attribute(std::string_view bytes, int depth) {
   return attribute;
 }
 
+void decode_node_metadata(std::string_view bytes, NodeProto& node) {
+  const auto [key, value] = decode_string_pair(bytes);
+  if (key == "ferrule.super_kernel") node.scope = value;
+  if (key == "ferrule.super_kernel_options") node.scope_options = value;
+}
+
 NodeProto decode_node(std::string_view bytes, int depth) {
   NodeProto node;
   for (wire::Reader field = wire::open(bytes); field.next();) {
@@ -92,6 +103,7 @@ NodeProto decode_node(std::string_view bytes, int depth) {
       case 5: node.attributes.push_back(decode_attribute(wire::bytes(field), depth)); break;
       case 7: node.domain = canonical_domain(wire::bytes(field)); break;
       case 8: node.overload = wire::bytes(field); break;
+      case 9: decode_node_metadata(wire::bytes(field), node); break;
       default: field.skip();
     }
   }

@@ -57,6 +57,9 @@ struct NodeProto {
   Names inputs;
   Names outputs;
   std::vector<AttributeProto> attributes;
+  /// The values of the metadata keys "ferrule.super_kernel" and "ferrule.super_kernel_options".
+  std::string_view scope;
+  std::string_view scope_options;
 };
 
 struct DimensionProto {

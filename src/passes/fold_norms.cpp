@@ -280,16 +280,26 @@ class NormFolder {
   std::optional<int> factors_;
 };
 
+/// The norm, and the steps that folding would share its work among.
+std::vector<const Step*> steps_around(const StepEditor& editor, int position, const Normalisation& norm) {
+  std::vector<const Step*> steps = {editor.step(position)};
+  if (const std::optional<int> maker = editor.only_writer(norm.input)) steps.push_back(editor.step(*maker));
+  for (const int reader : editor.readers(norm.result)) steps.push_back(editor.step(reader));
+  return steps;
+}
+
 }  // namespace
 
-void fold_norms(Segment& segment, ConstantPool& constants, std::span<const int64_t> typical_symbols) {
+void fold_norms(Segment& segment, ConstantPool& constants, std::span<const int64_t> typical_symbols,
+                const ScopeMap& scopes) {
   if (std::ranges::none_of(segment.steps, [](const Step& step) { return step.as<NormAnchor>() != nullptr; }))
     return;
   StepEditor editor(segment);
   for (int position = 0; position < editor.size(); ++position) {
     std::optional<Normalisation> norm = as_normalisation(editor, *editor.step(position));
     if (norm && norm->length % kNarrowestSpan == 0 &&
-        evaluate(norm->rows, typical_symbols) >= kLeastFoldedRows)
+        evaluate(norm->rows, typical_symbols) >= kLeastFoldedRows &&
+        scopes.may_join(steps_around(editor, position, *norm)))
       NormFolder(editor, constants, position, std::move(*norm)).fold();
   }
   editor.finish();

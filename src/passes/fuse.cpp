@@ -81,6 +81,7 @@ class Fuser {
       : graph_(graph),
         symbols_(symbols),
         enabled_(options.optimize),
+        scopes_(options.scopes),
         uses_(graph),
         step_of_(graph.nodes.size(), kNoStep),
         accesses_(graph.values.size()) {
@@ -102,6 +103,7 @@ class Fuser {
     /// The anchored step before which this one must run; its own number if it is anchored.
     int deadline = 0;
     size_t size = 0;
+    int scope = kNoScope;
   };
 
   /// A read of a value. Without a `load` it needs the value in memory.
@@ -125,19 +127,21 @@ class Fuser {
     return post_order(expressions_of(graph_.nodes[position].operation)).size();
   }
 
-  bool has_room(int step, int position) const {
-    return steps_[step].size + size_of_node(position) <= kLargestStep;
+  bool can_take(int step, int position) const {
+    return steps_[step].size + size_of_node(position) <= kLargestStep &&
+           !scopes_clash(steps_[step].scope, scopes_.scope_of(graph_.nodes[position]));
   }
 
   void start_step(int position, int deadline) {
     step_of_[position] = static_cast<int>(steps_.size());
-    steps_.push_back({position, deadline, size_of_node(position)});
+    steps_.push_back({position, deadline, size_of_node(position), scopes_.scope_of(graph_.nodes[position])});
     fusion_.placed[position] = {indices_over(output_of(position).shape), graph_.nodes[position].operation};
   }
 
   void place(int position, int step, std::vector<Expr> coordinates, const Expr& guard) {
     step_of_[position] = step;
     steps_[step].size += size_of_node(position);
+    steps_[step].scope = std::max(steps_[step].scope, scopes_.scope_of(graph_.nodes[position]));
     const Expr body = guarded(substitute_indices(graph_.nodes[position].as<Map>()->body, coordinates), guard);
     fusion_.placed[position] = {std::move(coordinates), Map{body}};
   }
@@ -165,7 +169,7 @@ class Fuser {
   std::optional<std::vector<Expr>> epilogue_coordinates(int position, int step,
                                                         const std::vector<int>& latest_step) const {
     const Node& anchor = graph_.nodes[steps_[step].root];
-    if ((!is_matrix_work(anchor) && anchor.as<Reduce>() == nullptr) || !has_room(step, position))
+    if ((!is_matrix_work(anchor) && anchor.as<Reduce>() == nullptr) || !can_take(step, position))
       return std::nullopt;
     const Node& node = graph_.nodes[position];
     std::optional<std::vector<Expr>> coordinates;
@@ -231,7 +235,7 @@ class Fuser {
 
   bool may_inline(int position, const std::vector<Access>& reads) const {
     const Access& first = reads[0];
-    if (!enabled_ || !first.load.defined() || !has_room(first.step, position)) return false;
+    if (!enabled_ || !first.load.defined() || !can_take(first.step, position)) return false;
     const auto is_same = [&](const Access& read) {
       return read.step == first.step && read.load.defined() && read.load.operands() == first.load.operands();
     };
@@ -269,6 +273,7 @@ class Fuser {
   const Graph& graph_;
   std::span<const int64_t> symbols_;
   bool enabled_;
+  const ScopeMap& scopes_;
   Uses uses_;
   std::vector<StepState> steps_;
   std::vector<int> step_of_;

@@ -94,7 +94,7 @@ std::optional<Step> attention_of(const StepEditor& editor, const Step& scores, c
 
 }  // namespace
 
-void merge_attention_steps(Segment& segment) {
+void merge_attention_steps(Segment& segment, const ScopeMap& scopes) {
   if (std::ranges::none_of(segment.steps, [](const Step& step) { return step.as<NormAnchor>() != nullptr; }))
     return;
   StepEditor editor(segment);
@@ -108,7 +108,8 @@ void merge_attention_steps(Segment& segment) {
     if (editor.step(scores) == nullptr || editor.step(scores)->as<MatMulAnchor>() == nullptr) continue;
     const std::optional<int> softmax = sole_reader(scores);
     const std::optional<int> mix = softmax ? sole_reader(*softmax) : std::nullopt;
-    if (!softmax || !mix) continue;
+    if (!softmax || !mix || !scopes.may_join({editor.step(scores), editor.step(*softmax), editor.step(*mix)}))
+      continue;
     if (std::optional<Step> attention =
             attention_of(editor, *editor.step(scores), *editor.step(*softmax), *editor.step(*mix))) {
       editor.merge(std::vector{scores, *softmax, *mix}, std::move(*attention), "attention");

@@ -94,7 +94,7 @@ std::optional<Shape> rows_of(const Step& step) {
 
 }  // namespace
 
-void merge_row_steps(Segment& segment, std::span<const int64_t> typical_symbols) {
+void merge_row_steps(Segment& segment, std::span<const int64_t> typical_symbols, const ScopeMap& scopes) {
   if (std::ranges::none_of(segment.steps, [](const Step& step) { return step.as<Reduce>() != nullptr; }))
     return;
   StepEditor editor(segment);
@@ -105,7 +105,7 @@ void merge_row_steps(Segment& segment, std::span<const int64_t> typical_symbols)
     if (!reader || editor.step(*reader)->as<NormAnchor>() != nullptr) continue;
     const Step& second = *editor.step(*reader);
     const std::optional<Shape> rows = rows_of(first) ? rows_of(first) : rows_of(second);
-    if (!rows || (*rows)[1].bounds().max <= 1) continue;
+    if (!rows || (*rows)[1].bounds().max <= 1 || !scopes.may_join({&first, &second})) continue;
     const Dims sizes = evaluate_shape(*rows, typical_symbols);
     if (sizes[1] > kLongestLoneRow && sizes[0] < kManyRows) continue;
     NormBuilder builder((*rows)[0], (*rows)[1]);

@@ -1,21 +1,23 @@
 // Passes that join whole steps. They work on flat offsets, so they do not care how a model spells an
-// operator.
+// operator. None joins steps of different scopes.
 #pragma once
 
 #include <span>
 
 #include "ir/program.h"
 #include "passes/emit_steps.h"
+#include "passes/scope_map.h"
 
 namespace ferrule::passes {
 
 /// Joins reductions and maps that stay within the same rows into a Norm step.
-void merge_row_steps(Segment& segment, std::span<const int64_t> typical_symbols);
+void merge_row_steps(Segment& segment, std::span<const int64_t> typical_symbols, const ScopeMap& scopes);
 
 /// Joins a product, a softmax over its rows and a product with that into an Attention step.
-void merge_attention_steps(Segment& segment);
+void merge_attention_steps(Segment& segment, const ScopeMap& scopes);
 
 /// Folds a layer norm or an RMS norm into the product before it and the products that read it.
-void fold_norms(Segment& segment, ConstantPool& constants, std::span<const int64_t> typical_symbols);
+void fold_norms(Segment& segment, ConstantPool& constants, std::span<const int64_t> typical_symbols,
+                const ScopeMap& scopes);
 
 }  // namespace ferrule::passes

@@ -2,6 +2,7 @@
 
 #include "passes/emit_steps.h"
 #include "passes/fuse.h"
+#include "passes/gather_scopes.h"
 #include "passes/merge_steps.h"
 #include "passes/passes.h"
 #include "passes/plan_memory.h"
@@ -58,12 +59,13 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
     program.segments.push_back(
         emit_steps(graph, fuse(graph, concatenations[&graph], typical, options), model.origins, constants));
     if (options.optimize && options.for_gpu) {
-      merge_row_steps(program.segments.back(), typical);
-      if (options.tensor_cores) merge_attention_steps(program.segments.back());
-      if (options.fold_norms) fold_norms(program.segments.back(), constants, typical);
+      merge_row_steps(program.segments.back(), typical, options.scopes);
+      if (options.tensor_cores) merge_attention_steps(program.segments.back(), options.scopes);
+      if (options.fold_norms) fold_norms(program.segments.back(), constants, typical, options.scopes);
     }
-    plan_memory(program.segments.back(), typical);
   }
+  gather_scopes(program.segments, options.scopes, reporter);
+  for (Segment& segment : program.segments) plan_memory(segment, typical);
   program.constants = constants.take();
   if (reporter.dump) reporter.dump("steps.txt", to_string(program));
   return program;

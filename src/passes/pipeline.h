@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/program.h"
+#include "passes/scope_map.h"
 #include "support/reporter.h"
 
 namespace ferrule::passes {
@@ -29,6 +30,7 @@ struct Options {
   std::optional<std::map<std::string, float>> scales;
   /// Origins that stay out of int8.
   std::set<int> keep_fp16;
+  ScopeMap scopes;
 };
 
 /// Runs every pass, in order.
