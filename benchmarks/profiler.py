@@ -102,7 +102,7 @@ class Checks:
     def compiled(self, name: str, *flags: str, source: Path = SOURCE) -> Path:
         path = self.scratch / name
         if not path.exists():
-            self.run(name, "nvcc", "-O3", "-lineinfo", "-arch=native", *flags, source, "-o", path)
+            self.run(name, "nvcc", "-O3", "-lineinfo", "-arch=native", "-lcuda", *flags, source, "-o", path)
         return path
 
     @cached_property

@@ -1,5 +1,6 @@
 // A plain CUDA program whose launches are known, for profiler.py. Its arguments are a task, how often to do
 // it, and how to end.
+#include <cuda.h>
 #include <cuda_fp16.h>
 #include <mma.h>
 #include <nvtx3/nvToolsExt.h>
@@ -63,6 +64,14 @@ __global__ void three_loops(float* data, int rounds) {
 
 __global__ void nothing() {}
 
+constexpr int kKindsOfMemory = 5;
+struct Tallies {
+  int* of[kKindsOfMemory];
+};
+__device__ int tally_in_module;
+
+__global__ void increment(Tallies tallies) { ++*tallies.of[threadIdx.x]; }
+
 static float* memory;
 
 template <class Launch>
@@ -121,6 +130,40 @@ static void flood(int launches) {
   }
 }
 
+/// As PyTorch's expandable segments are made.
+static int* map_virtual_memory() {
+  CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED};
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  const CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  size_t bytes = 0;
+  CUmemGenericAllocationHandle handle = 0;
+  CUdeviceptr address = 0;
+  cuMemGetAllocationGranularity(&bytes, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+  cuMemCreate(&handle, bytes, &properties, 0);
+  cuMemAddressReserve(&address, bytes, 0, 0, 0);
+  cuMemMap(address, bytes, 0, handle, 0);
+  cuMemSetAccess(address, bytes, &access, 1);
+  return reinterpret_cast<int*>(address);
+}
+
+/// Prints how often a kernel seems to have run, as each kind of memory has it.
+static void tally(int launches) {
+  Tallies tallies = {{map_virtual_memory()}};
+  cudaMalloc(&tallies.of[1], sizeof(int));
+  cudaMallocAsync(&tallies.of[2], sizeof(int), nullptr);
+  cudaMallocHost(&tallies.of[3], sizeof(int));
+  cudaGetSymbolAddress(reinterpret_cast<void**>(&tallies.of[4]), tally_in_module);
+  for (int* place : tallies.of) cudaMemset(place, 0, sizeof(int));
+  for (int i = 0; i < launches; ++i) increment<<<1, kKindsOfMemory>>>(tallies);
+  std::printf("tallies");
+  for (const int* place : tallies.of) {
+    int value = 0;
+    cudaMemcpy(&value, place, sizeof value, cudaMemcpyDefault);
+    std::printf(" %d", value);
+  }
+  std::printf("\n");
+}
+
 int main(int count, char** words) {
   const std::string task = count > 1 ? words[1] : "";
   const int times = count > 2 ? std::stoi(words[2]) : 1;
@@ -135,6 +178,8 @@ int main(int count, char** words) {
     const cudaGraphExec_t graph =
         capture(stream, [&] { three_loops<<<4096, 256, 0, stream>>>(memory, 1000); });
     for (int i = 0; i < times; ++i) cudaGraphLaunch(graph, stream);
+  } else if (task == "tally") {
+    tally(times);
   } else if (task == "once") {
     launch_each(nullptr);
   } else if (task != "idle") {
