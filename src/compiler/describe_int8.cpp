@@ -26,7 +26,8 @@ void mark_int8_steps(const Executable& executable, std::vector<StepDescription>&
     const auto turns = [&](const auto& from, const auto& to) {
       return std::ranges::any_of(links[i].inputs, from) && std::ranges::any_of(links[i].outputs, to);
     };
-    steps[i].int8 = has_product(steps[i]) && std::ranges::any_of(links[i].inputs, has_bytes);
+    const std::optional<DType> multiplied = multiplied_type(executable, links[i]);
+    steps[i].int8 = multiplied == DType::I8 || multiplied == DType::U8;
     steps[i].converts =
         steps[i].kind == "map" && (turns(has_floats, has_bytes) || turns(has_bytes, has_floats));
   }

@@ -107,6 +107,18 @@ std::string unique_name(const std::string& stem, std::map<std::string, int>& use
 
 std::vector<LinkedStep> link_steps(const Executable& executable) { return StepLinker(executable).take(); }
 
+std::optional<DType> multiplied_type(const Executable& executable, const LinkedStep& step) {
+  const SegmentMemory& memory = executable.memory(step.segment);
+  if (executable.plan) {
+    const runtime::PlannedStep& planned = executable.plan->segments[step.segment].steps[step.position];
+    return runtime::multiplied_type(planned.info, planned.variants.back(), memory);
+  }
+  const Step& own = executable.program->segments[step.segment].steps[step.position];
+  if (const auto* conv = own.as<ConvAnchor>()) return memory.buffers[own.buffers[conv->input.slot]].dtype;
+  if (const auto* matmul = own.as<MatMulAnchor>()) return memory.buffers[own.buffers[matmul->a.slot]].dtype;
+  return std::nullopt;
+}
+
 StepChoice choice_for(const Executable& executable, const LinkedStep& step,
                       std::span<const int64_t> symbols) {
   StepChoice choice;
@@ -125,6 +137,8 @@ StepChoice choice_for(const Executable& executable, const LinkedStep& step,
       choice.precision = runtime::precision_of_operand(buffer.dtype, choice.tensor_cores);
     most_elements = std::max(most_elements, elements);
   }
+  if (const std::optional<DType> dtype = multiplied_type(executable, step))
+    choice.precision = runtime::precision_of_operand(*dtype, choice.tensor_cores);
   return choice;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,11 +28,15 @@ std::string unique_name(const std::string& stem, std::map<std::string, int>& use
 /// By segment, then by position.
 std::vector<LinkedStep> link_steps(const Executable& executable);
 
+/// The type of a convolution's or a matrix product's operands; nothing for other steps.
+std::optional<DType> multiplied_type(const Executable& executable, const LinkedStep& step);
+
 /// How a step runs for some values of the symbols.
 struct StepChoice {
   std::string tactic;
   bool tensor_cores = false;
-  /// Of its largest input: "fp32", "tf32", "fp16", "bf16" or "int8". Empty for other types.
+  /// Of what it multiplies, or else of its largest input: "fp32", "tf32", "fp16", "bf16" or "int8". Empty for
+  /// other types.
   std::string precision;
 };
 

@@ -17,6 +17,19 @@ std::set<int> buffers_of(const Launch& launch) {
   return buffers;
 }
 
+std::optional<DType> multiplied_type(const StepInfo& step, const Launch& launch,
+                                     const SegmentMemory& memory) {
+  if (step.kind != "conv" && step.kind != "matmul") return std::nullopt;
+  for (const Argument& argument : launch.arguments) {
+    const auto* map = std::get_if<TensorMap>(&argument);
+    const Address* address = map != nullptr ? &map->base : std::get_if<Address>(&argument);
+    // Packed weights are plain bytes.
+    if (address != nullptr && memory.buffers[address->buffer].place != Place::Constant)
+      return memory.buffers[address->buffer].dtype;
+  }
+  return std::nullopt;
+}
+
 std::string precision_of_operand(DType dtype, bool tensor_cores) {
   switch (dtype) {
     case DType::F32: return tensor_cores ? "tf32" : "fp32";
@@ -66,6 +79,8 @@ void enqueue_labelled(const PlannedSegment& segment, int first_position, std::sp
       largest_input = std::max(largest_input, {evaluate(product(buffer.shape), symbols),
                                                precision_of_operand(buffer.dtype, launch.tensor_cores)});
     }
+    if (const auto dtype = multiplied_type(info, segment.steps[i].variants.back(), segment.memory))
+      largest_input.second = precision_of_operand(*dtype, launch.tensor_cores);
     std::vector<const char*> nodes;
     for (const std::string& node : info.onnx_nodes) nodes.push_back(node.c_str());
     const driver::StepLabel label = {.position = first_position + static_cast<int>(i),

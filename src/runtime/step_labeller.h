@@ -1,6 +1,7 @@
 // What profiles say of a plan's steps.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -12,6 +13,10 @@ namespace ferrule::runtime {
 
 /// The segment's buffers that a launch reads or writes.
 std::set<int> buffers_of(const Launch& launch);
+
+/// The type that a convolution or a matrix product multiplies; nothing for other steps. Every kernel takes
+/// its operands before what its epilogue reads.
+std::optional<DType> multiplied_type(const StepInfo& step, const Launch& launch, const SegmentMemory& memory);
 
 /// "fp32", "tf32", "fp16", "bf16" or "int8". Empty for other types.
 std::string precision_of_operand(DType dtype, bool tensor_cores);
