@@ -52,5 +52,6 @@ target_compile_definitions(test_profile_import PRIVATE FERRULE_FIXTURES="${CMAKE
 ferrule_tests(profile/analyze profile_analyze)
 ferrule_tests(profile/render profile_render)
 ferrule_tests(measure measure test_helpers)
+ferrule_tests(quantize quantize)
 ferrule_tests(api api)
 target_compile_definitions(test_api PRIVATE FERRULE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

@@ -18,23 +18,39 @@ class ErrorMeter {
     for (const Sample& sample : samples) wanted_.push_back(floats.run(sample));
     if (std::ranges::none_of(wanted_[0], is_float, &Tensor::dtype))
       fail("the model has no float output, so its error cannot be measured");
+    squared_norms_.resize(wanted_[0].size());
+    for (const std::vector<Tensor>& outputs : wanted_) {
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        Squares squares;
+        squares.add(outputs[i], outputs[i]);
+        squared_norms_[i] += squares.values;
+      }
+    }
   }
 
   /// The largest among the float outputs, each over the first `most_samples` together.
-  double error_keeping(Globs kept, size_t most_samples = SIZE_MAX) const {
-    const BuildOptions& options = choice_.options;
-    kept.insert(kept.end(), options.keep_fp16.begin(), options.keep_fp16.end());
-    compiler::Context context = context_for({.target = "cpu",
-                                             .precision = "int8",
-                                             .keep_fp32 = options.keep_fp32,
-                                             .keep_fp16 = std::move(kept),
-                                             .scales = options.scales});
-    std::vector<Squares> outputs(wanted_[0].size());
+  double error_keeping(const Globs& kept, size_t most_samples = SIZE_MAX) const {
+    compiler::Context context = context_keeping(kept);
+    std::vector<Squares> outputs(squared_norms_.size());
     for (size_t sample = 0; sample < std::min(most_samples, samples_.size()); ++sample) {
       const std::vector<Tensor> got = context.run(samples_[sample]);
       for (size_t i = 0; i < got.size(); ++i) outputs[i].add(got[i], wanted_[sample][i]);
     }
     return std::ranges::max(outputs, {}, &Squares::relative_error).relative_error();
+  }
+
+  /// Stops at the sample with which the errors so far are too large for all samples together.
+  bool meets(const Globs& kept, double limit) const {
+    compiler::Context context = context_keeping(kept);
+    std::vector<Squares> outputs(squared_norms_.size());
+    for (size_t sample = 0; sample < samples_.size(); ++sample) {
+      const std::vector<Tensor> got = context.run(samples_[sample]);
+      for (size_t i = 0; i < got.size(); ++i) {
+        outputs[i].add(got[i], wanted_[sample][i]);
+        if (Squares{outputs[i].errors, squared_norms_[i]}.relative_error() > limit) return false;
+      }
+    }
+    return true;
   }
 
  private:
@@ -65,9 +81,21 @@ class ErrorMeter {
         compiler::Engine::build(choice_.source, std::move(options), {"cpu", choice_.where.threads}));
   }
 
+  compiler::Context context_keeping(Globs kept) const {
+    const BuildOptions& options = choice_.options;
+    kept.insert(kept.end(), options.keep_fp16.begin(), options.keep_fp16.end());
+    return context_for({.target = "cpu",
+                        .precision = "int8",
+                        .keep_fp32 = options.keep_fp32,
+                        .keep_fp16 = std::move(kept),
+                        .scales = options.scales});
+  }
+
   const Choice& choice_;
   std::span<const Sample> samples_;
   std::vector<std::vector<Tensor>> wanted_;
+  /// Of each output, over all samples.
+  std::vector<double> squared_norms_;
 };
 
 Globs all_but(Globs layers, const std::string& layer) {
@@ -87,25 +115,20 @@ Globs ranked_by_harm(const Choice& choice, const ErrorMeter& meter) {
   return ranked;
 }
 
-Globs fewest_that_meet(const Choice& choice, const ErrorMeter& meter, double limit) {
+FewLayers fewest_that_meet(const Choice& choice, const ErrorMeter& meter, double limit) {
   if (const double least = meter.error_keeping(choice.layers); least > limit) {
     fail("the error is {:.1e} even with every layer in fp16, so {:g} cannot be met: allow more, or use fp32",
          least, limit);
   }
-  const Globs ranked = ranked_by_harm(choice, meter);
-  ptrdiff_t too_few = 0;
-  ptrdiff_t enough = std::ssize(ranked);
-  while (enough - too_few > 1) {
-    const ptrdiff_t middle = (too_few + enough) / 2;
-    (meter.error_keeping({ranked.begin(), ranked.begin() + middle}) <= limit ? enough : too_few) = middle;
-  }
-  Globs kept(ranked.begin(), ranked.begin() + enough);
-  for (ptrdiff_t i = enough - 1; i >= 0; --i) {
-    Globs fewer = all_but(kept, ranked[i]);
-    if (meter.error_keeping(fewer) <= limit) kept = std::move(fewer);
-    choice.reporter.progress("sparing layers", enough - i, enough);
-  }
-  return kept;
+  int64_t trials = 0;
+  FewLayers few = fewest_layers(ranked_by_harm(choice, meter), [&](const Globs& kept) {
+    // How many there will be is not known, so this shows only that the search goes on.
+    ++trials;
+    choice.reporter.progress("trying sets of layers", trials, trials + 1);
+    return meter.meets(kept, limit);
+  });
+  choice.reporter.progress("trying sets of layers", trials + 1, trials + 1);
+  return few;
 }
 
 }  // namespace
@@ -113,11 +136,14 @@ Globs fewest_that_meet(const Choice& choice, const ErrorMeter& meter, double lim
 Globs layers_for_accuracy(const Choice& choice, std::span<const Sample> samples, double limit) {
   const ErrorMeter meter(choice, samples);
   const double error = meter.error_keeping({});
-  Globs kept = error <= limit ? Globs{} : fewest_that_meet(choice, meter, limit);
+  const auto [kept, is_smallest] = error <= limit ? FewLayers{} : fewest_that_meet(choice, meter, limit);
+  const char* certainty = is_smallest
+                              ? "; no fewer would do"
+                              : "; none can be spared, but there are too many smaller sets to try all";
   choice.reporter.notice(
-      fmt::format("the error on the calibration data is {:.2e}, with {} of {} kept in fp16 for it",
+      fmt::format("the error on the calibration data is {:.2e}, with {} of {} kept in fp16 for it{}",
                   kept.empty() ? error : meter.error_keeping(kept), kept.size(),
-                  counted(std::ssize(choice.layers), "layer")));
+                  counted(std::ssize(choice.layers), "layer"), kept.empty() ? "" : certainty));
   return kept;
 }
 

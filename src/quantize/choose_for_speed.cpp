@@ -10,13 +10,6 @@ namespace {
 
 constexpr measure::TimingOptions kTrialTiming{.warmup_s = 0.05, .duration_s = 0.2, .iterations = 5};
 
-struct Trial {
-  Globs kept;
-  double whole_us = 0;
-  /// By glob. A layer's time includes the steps since the product before it, such as its conversions.
-  std::map<std::string, double> layer_us;
-};
-
 std::map<std::string, double> layer_times(const compiler::Executable& executable,
                                           std::span<const measure::SteppedRun> runs, const Globs& layers) {
   std::map<std::string, double> times;
@@ -40,7 +33,7 @@ std::map<std::string, double> layer_times(const compiler::Executable& executable
 }
 
 /// Nothing if the device cannot run what is being built.
-std::optional<Trial> time_keeping(const Choice& choice, const Sample& inputs, Globs kept) {
+std::optional<TimedChoice> time_keeping(const Choice& choice, const Sample& inputs, Globs kept) {
   BuildOptions options = choice.options;
   options.keep_fp16.insert(options.keep_fp16.end(), kept.begin(), kept.end());
   DeviceOptions quiet = choice.where;
@@ -54,7 +47,7 @@ std::optional<Trial> time_keeping(const Choice& choice, const Sample& inputs, Gl
       measure::summarize(measure::time_compute(sessions, inputs, kTrialTiming).run_us).median;
   choice.reporter.detail(
       fmt::format("{:.1f} us with {} in fp16", whole_us, counted(std::ssize(kept), "layer")));
-  return Trial{
+  return TimedChoice{
       std::move(kept), whole_us,
       layer_times(*executable, measure::time_steps(*sessions[0], inputs, kTrialTiming), choice.layers)};
 }
@@ -63,25 +56,15 @@ std::optional<Trial> time_keeping(const Choice& choice, const Sample& inputs, Gl
 
 Globs layers_for_speed(const Choice& choice) {
   const Sample inputs = random_sample(choice.source, choice.options);
-  std::optional<Trial> integers = time_keeping(choice, inputs, {});
-  std::optional<Trial> floats = integers ? time_keeping(choice, inputs, choice.layers) : std::nullopt;
+  std::optional<TimedChoice> integers = time_keeping(choice, inputs, {});
+  std::optional<TimedChoice> floats = integers ? time_keeping(choice, inputs, choice.layers) : std::nullopt;
   if (!integers || !floats) {
     choice.reporter.notice("the target is not here to time layers on, so all that can run in int8 do");
     return {};
   }
-  const auto gain_us = [&](const std::string& layer) {
-    return integers->layer_us[layer] - floats->layer_us[layer];
-  };
-  Globs slower = choice.layers;
-  std::erase_if(slower, [&](const std::string& layer) { return gain_us(layer) <= 0; });
-  std::ranges::stable_sort(slower, std::greater{}, gain_us);
-
-  // A float layer among integer ones makes its neighbours store more, so only a whole run can confirm a gain.
-  Trial best = floats->whole_us < integers->whole_us ? *floats : *integers;
-  for (; !slower.empty(); slower.resize(slower.size() / 3)) {
-    const std::optional<Trial> mixed = time_keeping(choice, inputs, slower);
-    if (mixed && mixed->whole_us < best.whole_us) best = *mixed;
-  }
+  const TimedChoice best = fastest_mix(*integers, *floats, [&](const Globs& kept) {
+    return time_keeping(choice, inputs, kept).value_or(*integers);
+  });
   choice.reporter.notice(fmt::format(
       "a run takes {:.1f} us with {} of {} kept in fp16 for speed, against {:.1f} in int8 and {:.1f} in fp16",
       best.whole_us, best.kept.size(), counted(std::ssize(choice.layers), "layer"), integers->whole_us,

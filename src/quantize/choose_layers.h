@@ -2,15 +2,12 @@
 #pragma once
 
 #include <span>
-#include <string>
-#include <vector>
 
 #include "compiler/engine.h"
+#include "quantize/layer_search.h"
 #include "quantize/samples.h"
 
 namespace ferrule::quantize {
-
-using Globs = std::vector<std::string>;
 
 struct Choice {
   const onnx::Source& source;
@@ -22,8 +19,8 @@ struct Choice {
   const Reporter& reporter;
 };
 
-/// Layers that bring the relative L2 error of each float output on the samples down to `limit`, and of which
-/// none can be spared. Throws if even all of them do not.
+/// The fewest layers that are found to bring the relative L2 error of each float output on the samples down
+/// to `limit`. A notice says whether fewer are ruled out. Throws if even all of them do not.
 Globs layers_for_accuracy(const Choice& choice, std::span<const Sample> samples, double limit);
 
 /// Those that make the engine faster on the device, on random inputs.

@@ -1,5 +1,6 @@
 """Building in int8: where scales come from, and which layers take them."""
 
+import itertools
 import json
 import re
 import struct
@@ -214,6 +215,52 @@ def test_max_error_keeps_only_the_layer_that_needs_it(steps_of, output_of, on_de
     assert relative_error(output_of("p.onnx", *flags, "--max-error", 0.03), want) <= 0.03
     assert reasons_in(steps_of("p.onnx", *flags, "--max-error", 0.03)) == {"b_node": "it is kept in fp16"}
     assert "cannot be met" in on_device("inspect", "p.onnx", *flags, "--max-error", 1e-6, status=1).stderr
+
+
+def test_max_error_finds_the_fewest_layers_where_their_errors_cancel(caplog):
+    # The twins `a` and `b` are the worst alone, and harmless together.
+    text = """(float[N, 32] x) => (float[N, 32] y) {
+        a = MatMul(x, u)  b = MatMul(x, minus_u)  c = MatMul(x, v)  d = MatMul(x, w)
+        y = Sum(a, b, c, d)
+    }"""
+    u, x = 4 * normal(32, 32, seed=1), normal(64, 32)
+    path = save("p.onnx", text, u=u, minus_u=-u, v=normal(32, 32, seed=2), w=normal(32, 32, seed=3) / 4)
+    np.save("x.npy", x)
+    (want,) = onnx_runtime(path, {"x": x})
+
+    def error_of(**options):
+        engine = ferrule.build(path, device="cpu", precision="int8", calibration_data="x.npy", **options)
+        return relative_error(engine.run({"x": x})["y"], want)
+
+    layers = [f"{name}_node" for name in "abcd"]
+    subsets = [kept for size in range(5) for kept in itertools.combinations(layers, size)]
+    errors = {kept: error_of(keep_fp16=kept) for kept in subsets}
+    assert errors["a_node",] > errors[()]
+    for limit in (
+        1.01 * error for error in errors.values() if errors[subsets[-1]] <= error < errors[()] / 1.02
+    ):
+        fewest = min(len(kept) for kept, error in errors.items() if error <= limit)
+        caplog.clear()
+        assert error_of(max_error=limit) <= limit
+        assert f"with {fewest} of 4 layers kept in fp16 for it; no fewer would do" in caplog.text
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_75", "sm_86", "sm_90"])
+def test_a_product_is_int8_by_its_operands_and_not_by_its_residual(cli, target):
+    text = """(float[64, 32] x, uint8[64, 64] r) => (float[64, 64] y, float[64, 32] z) {
+        floats = MatMul(x, w)  residual = DequantizeLinear(r, scale, zero)  y = Add(floats, residual)
+        left = DequantizeLinear(r, scale, zero)  right = DequantizeLinear(v, scale)
+        integers = MatMul(left, right)  z = Add(integers, x)
+    }"""
+    v = (normal(64, 32) * 20).astype(np.int8)
+    save("p.onnx", text, w=normal(32, 64), v=v, scale=np.array(0.05, np.float32), zero=np.array(0, np.uint8))
+    steps = json.loads(cli("inspect", "p.onnx", "--target", target, "--effort", 0, "--json", "-").stdout)[
+        "steps"
+    ]
+    by_node = {node: step for step in steps for node in step["onnx_nodes"]}
+    assert by_node["floats_node"] is by_node["y_node"] and by_node["integers_node"] is by_node["z_node"]
+    assert by_node["integers_node"]["int8"] and not by_node["floats_node"]["int8"]
+    assert by_node["floats_node"]["why_not_int8"] and len(steps) == 2
 
 
 def test_best_keeps_what_it_measured_to_be_fastest(on_device, steps_of, output_of):
