@@ -49,6 +49,8 @@ class Parser {
     return arguments_;
   }
 
+  const CLI::App& app() const { return app_; }
+
  private:
   static std::string hint_on_dashes(const std::vector<std::string>& words) {
     for (const std::string& word : words) {
@@ -340,5 +342,7 @@ class Parser {
 std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   return Parser().parse(count, words);
 }
+
+std::vector<CommandEntry> all_commands() { return commands_of(Parser().app()); }
 
 }  // namespace ferrule::cli

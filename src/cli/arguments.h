@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/option_table.h"
 #include "ferrule/options.h"
 #include "measure/timing.h"
 
@@ -50,5 +51,7 @@ struct Arguments {
 
 /// Nothing if it has printed the help or the version instead.
 std::optional<Arguments> parse_arguments(int count, const char* const* words);
+
+std::vector<CommandEntry> all_commands();
 
 }  // namespace ferrule::cli

@@ -39,6 +39,17 @@ void add_counter_options(CLI::App& app, CollectArguments& given, std::string& ap
   app.add_option("--chip", given.chip, "GH100, sm_86 ... The default is that of the first GPU")->needs(list);
 }
 
+void add_collect_options(CLI::App& app, const std::string& name, CollectArguments& given,
+                         std::string& application) {
+  if (name == "counters") {
+    add_counter_options(app, given, application);
+  } else {
+    app.add_option("-o,--output", given.output,
+                   "The profile to write. The default is the first free " + name + "N.ferrule");
+  }
+  if (name == "annotate") app.add_flag("--cpu", given.on_cpu, "Samples host code, with Linux perf");
+}
+
 void settle_command(const std::string& name, CollectArguments& given, const std::string& application) {
   const bool needs_none = given.list_metrics || !given.config.empty();
   if (!given.command.empty() && (needs_none || !application.empty()))
@@ -62,13 +73,7 @@ std::optional<CollectArguments> parse_collect_arguments(const std::string& name,
   app.prefix_command();
   CollectArguments given;
   std::string application;
-  if (name == "counters") {
-    add_counter_options(app, given, application);
-  } else {
-    app.add_option("-o,--output", given.output,
-                   "The profile to write. The default is the first free " + name + "N.ferrule");
-  }
-  if (name == "annotate") app.add_flag("--cpu", given.on_cpu, "Samples host code, with Linux perf");
+  add_collect_options(app, name, given, application);
 
   const auto dashes = std::ranges::find(words, "--");
   try {
@@ -89,6 +94,14 @@ std::optional<CollectArguments> parse_collect_arguments(const std::string& name,
   if (given.output == "-") throw UsageError("--output cannot be stdout, which the command has");
   settle_command(name, given, application);
   return given;
+}
+
+OptionTable collect_options(const std::string& name) {
+  CLI::App app;
+  CollectArguments given;
+  std::string application;
+  add_collect_options(app, name, given, application);
+  return options_of(app);
 }
 
 }  // namespace ferrule::cli

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/option_table.h"
 #include "profile/collect/counters.h"
 
 namespace ferrule::cli {
@@ -27,5 +28,7 @@ struct CollectArguments {
 /// `name` is "trace", "counters" or "annotate". Nothing if it has printed the help instead.
 std::optional<CollectArguments> parse_collect_arguments(const std::string& name,
                                                         const std::vector<std::string>& words);
+
+OptionTable collect_options(const std::string& name);
 
 }  // namespace ferrule::cli

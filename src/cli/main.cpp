@@ -23,7 +23,8 @@ void add_nvrtc_folders() {
   for (std::filesystem::directory_iterator entry(program.parent_path() / "../lib", error), end;
        !error && entry != end; entry.increment(error)) {
     if (!entry->path().filename().string().starts_with("python3")) continue;
-    driver::add_library_folder((entry->path() / "site-packages/nvidia/cu13/lib").string());
+    for (const char* packages : {"site-packages", "dist-packages"})
+      driver::add_library_folder((entry->path() / packages / "nvidia/cu13/lib").lexically_normal().string());
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/tools.h"
 #include "profile/import/import.h"
 #include "profile/render/csv.h"
 #include "profile/render/html.h"
@@ -25,28 +26,30 @@ namespace {
 /// What both commands take: profiles, their iterations, and where the result goes.
 class ReportOptions {
  public:
-  ReportOptions(const std::string& command, const std::string& help, const std::vector<std::string>& formats)
-      : app(help, "ferrule " + command) {
+  explicit ReportOptions(const std::string& command)
+      : app(std::ranges::find(tools(), command, &Tool::name)->help, "ferrule " + command) {
+    std::vector<std::string> formats = {"table", "csv", "json", "html"};
+    if (command == "report") formats.emplace_back("perfetto");
     app.add_option("--format", format, "The default follows the ending of FILE, and else is table")
         ->check(CLI::IsMember(formats));
     app.add_option("-o,--output", output_, "Write there instead of to stdout")->type_name("FILE");
     app.add_flag("--all", shows_all_, "Show every row and whole names in a table");
+    if (command == "report") {
+      app.add_option("PROFILE", a_path, "A file, a folder, or - for stdin")->type_name("")->required();
+      app.add_option("--iterations", iterations, "How many inferences it holds")->type_name("N");
+      return;
+    }
+    app.add_option("A", a_path, "The profile to compare against")->type_name("")->required();
+    app.add_option("B", b_path, "The other profile")->type_name("")->required();
+    app.add_option("--iterations", iterations, "How many inferences both hold, or each")
+        ->type_name("N|NA,NB");
+    app.add_option("--fail-if-slower", gate, "Exit with 1 if B takes more than this much longer than A")
+        ->type_name("PERCENT");
   }
 
   /// False if the words only asked for help.
   bool parse(const std::vector<std::string>& words) {
-    try {
-      app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
-    } catch (const CLI::Success& request) {
-      app.exit(request);
-      return false;
-    } catch (const CLI::ParseError& error) {
-      throw UsageError(error.what());
-    }
-    for (const CLI::Option* option : app.get_options()) {
-      // An unset shell variable must not pass for the default.
-      if (std::ranges::count(option->results(), "") > 0) throw UsageError(option->get_name() + " is empty");
-    }
+    if (!parse_words(app, words)) return false;
     for (const char* ending : {"csv", "json", "html"}) {
       if (format.empty() && output_.ends_with(std::string(".") + ending)) format = ending;
     }
@@ -83,6 +86,11 @@ class ReportOptions {
 
   CLI::App app;
   std::string format;
+  /// `report` has only the first.
+  std::string a_path;
+  std::string b_path;
+  std::string iterations;
+  std::string gate;
 
  private:
   std::string output_ = "-";
@@ -132,16 +140,11 @@ void enforce_gate(const profile::Comparison& comparison, double percent) {
 }  // namespace
 
 int report_command(const std::vector<std::string>& words) {
-  ReportOptions options("report", "Explain a profile of Ferrule's or of another tool",
-                        {"table", "csv", "json", "html", "perfetto"});
-  std::string path;
-  std::string iterations;
-  options.app.add_option("PROFILE", path, "A file, a folder, or - for stdin")->type_name("")->required();
-  options.app.add_option("--iterations", iterations, "How many inferences it holds")->type_name("N");
+  ReportOptions options("report");
   if (!options.parse(words)) return 0;
-  const std::optional<int64_t> count = parse_iterations(iterations);
+  const std::optional<int64_t> count = parse_iterations(options.iterations);
 
-  const profile::Profile content = options.read(path);
+  const profile::Profile content = options.read(options.a_path);
   const profile::Report report = profile::make_report(content, count);
   options.print_notices(report.notices);
   if (options.format == "perfetto") {
@@ -159,24 +162,15 @@ int report_command(const std::vector<std::string>& words) {
 }
 
 int compare_command(const std::vector<std::string>& words) {
-  ReportOptions options("compare", "Tell why one profile is slower than another",
-                        {"table", "csv", "json", "html"});
-  std::string a_path;
-  std::string b_path;
-  std::string iterations;
-  std::string gate;
-  options.app.add_option("A", a_path, "The profile to compare against")->type_name("")->required();
-  options.app.add_option("B", b_path, "The other profile")->type_name("")->required();
-  options.app.add_option("--iterations", iterations, "How many inferences both hold, or each")
-      ->type_name("N|NA,NB");
-  options.app
-      .add_option("--fail-if-slower", gate, "Exit with 1 if B takes more than this much longer than A")
-      ->type_name("PERCENT");
+  ReportOptions options("compare");
   if (!options.parse(words)) return 0;
+  const std::string& a_path = options.a_path;
+  const std::string& b_path = options.b_path;
+  const std::string& iterations = options.iterations;
   const size_t comma = iterations.find(',');
   const std::optional<int64_t> a_count = parse_iterations(iterations.substr(0, comma));
   const std::optional<int64_t> b_count = parse_iterations(iterations.substr(comma + 1));
-  const double allowed_percent = gate.empty() ? 0 : parse_percent(gate);
+  const double allowed_percent = options.gate.empty() ? 0 : parse_percent(options.gate);
 
   const auto file_name = [](const std::string& path) {
     return std::filesystem::path(path).filename().string();
@@ -198,8 +192,10 @@ int compare_command(const std::vector<std::string>& words) {
   } else {
     options.write(profile::comparison_text(comparison, options.most_rows()));
   }
-  if (!gate.empty()) enforce_gate(comparison, allowed_percent);
+  if (!options.gate.empty()) enforce_gate(comparison, allowed_percent);
   return 0;
 }
+
+OptionTable report_options(const std::string& name) { return options_of(ReportOptions(name).app); }
 
 }  // namespace ferrule::cli

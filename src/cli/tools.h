@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/option_table.h"
+
 namespace ferrule::cli {
 
 struct Tool {
@@ -12,6 +14,8 @@ struct Tool {
   std::string help;
   /// Gets the words after the name, and returns the exit status.
   int (*run)(const std::vector<std::string>& words);
+  /// Gets the name. Null if it has no options.
+  OptionTable (*options)(const std::string& name) = nullptr;
 };
 
 const std::vector<Tool>& tools();

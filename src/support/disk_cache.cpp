@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
 
 #include "ferrule/error.h"
+#include "support/cache_folder.h"
 #include "support/files.h"
 #include "support/hash.h"
 
@@ -55,11 +57,13 @@ std::string environment_value(const char* name) {
 std::optional<std::string> DiskCache::find(std::string_view key) const {
   if (folder_.empty()) return std::nullopt;
   try {
-    const Bytes entry = read_file(entry_path(folder_, key));
+    const std::string path = entry_path(folder_, key);
+    const Bytes entry = read_file(path);
     if (entry.size < kSealLength) return std::nullopt;
     const std::string_view value = entry.view().substr(kSealLength);
-    if (entry.view().starts_with(seal_of(key, value))) return std::string(value);
-    return std::nullopt;
+    if (!entry.view().starts_with(seal_of(key, value))) return std::nullopt;
+    ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // An entry's time is that of its last use.
+    return std::string(value);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -72,6 +76,9 @@ std::string DiskCache::insert(std::string_view key, std::string value) const {
     const FolderLock lock(folder_);
     if (std::optional<std::string> earlier = find(key)) return *std::move(earlier);
     write_file(entry_path(folder_, key), {seal_of(key, value), value});
+    // A folder that the caller names must keep all that it is given: a timing cache is packed from it.
+    if (folder_ == default_cache_folder())
+      keep_cache_within(folder_, cache_size_limit(), static_cast<int64_t>(kSealLength + value.size()));
     return value;
   } catch (const Error&) {
     return value;
@@ -79,6 +86,7 @@ std::string DiskCache::insert(std::string_view key, std::string value) const {
 }
 
 std::string default_cache_folder() {
+  cache_size_limit();  // A mistyped limit fails here, before any work, since storing an entry never fails.
   if (std::string folder = environment_value("FERRULE_CACHE_DIR"); !folder.empty()) return folder;
   // The XDG specification says to ignore a relative path.
   if (const std::string base = environment_value("XDG_CACHE_HOME"); base.starts_with('/')) {

@@ -157,11 +157,13 @@ int trtexec_command(const std::vector<std::string>& words) {
   print_verdict("RUNNING");
   const bool wants_help = std::any_of(
       words.begin(), words.end(), [](const std::string& word) { return word == "--help" || word == "-h"; });
-  if (wants_help || words.empty()) trtexec::print_help();
+  if (wants_help || words.empty()) print_line(trtexec::help_text());
   if (wants_help) return 0;
   const bool has_passed = words.empty() || trtexec::passes(words);
   print_verdict(has_passed ? "PASSED" : "FAILED");
   return has_passed ? 0 : 1;
 }
+
+OptionTable trtexec_options(const std::string& /*name*/) { return options_in_help(trtexec::help_text()); }
 
 }  // namespace ferrule::cli

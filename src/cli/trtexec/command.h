@@ -5,8 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "cli/option_table.h"
+
 namespace ferrule::cli {
 
 int trtexec_command(const std::vector<std::string>& words);
+OptionTable trtexec_options(const std::string& name);
 
 }  // namespace ferrule::cli

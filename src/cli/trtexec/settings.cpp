@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "cli/console.h"
 #include "cli/trtexec/log.h"
 #include "expr/traverse.h"
 #include "support/parallel.h"
@@ -109,7 +108,7 @@ void log_inference_options(const Options& options) {
 
 }  // namespace
 
-void print_help() { print_line(kTrtexecHelp); }
+std::string_view help_text() { return kTrtexecHelp; }
 
 void log_options(const Options& options) {
   log_build_options(options);

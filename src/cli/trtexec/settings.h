@@ -6,7 +6,7 @@
 
 namespace ferrule::cli::trtexec {
 
-void print_help();
+std::string_view help_text();
 void log_options(const Options& options);
 void log_device(const compiler::Device& device);
 void log_shape_ranges(const onnx::Signature& signature);
