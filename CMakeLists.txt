@@ -43,8 +43,11 @@ ferrule_embedded_page()
 ferrule_folder(profile/render profile_analyze json page)
 ferrule_folder(measure compiler profile_model)
 ferrule_folder(quantize measure io)
-ferrule_folder(api quantize)
-target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
+ferrule_folder(api/running runtime)
+ferrule_folder(api/full api_running quantize)
+ferrule_folder(api/runtime_only api_running)
+target_compile_definitions(ferrule_api_running PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
+include(cmake/libraries.cmake)
 
 # The CPU kernels are optimised in every preset. A source with options of its own also stays out of a unity
 # build, which simd.cpp needs: it includes itself once for each instruction set.

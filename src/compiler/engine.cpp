@@ -7,9 +7,11 @@
 #include "cuda/backend.h"
 #include "cuda/chips.h"
 #include "runtime/container.h"
+#include "runtime/placeholder_notice.h"
 #include "schedule/bind.h"
 #include "support/disk_cache.h"
 #include "support/files.h"
+#include "support/stopping.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -44,16 +46,12 @@ Engine::Engine(onnx::Source source, BuildOptions options, std::shared_ptr<const 
     : source_(std::move(source)),
       options_(std::move(options)),
       where_(where),
-      reporter_(std::move(reporter)),
+      reporter_(stoppable(std::move(reporter), where.should_stop)),
       plan_(std::move(plan)) {
   check_options(options_);
   check_options(where_);
   if (where_.on_notice) reporter_.notice = where_.on_notice;
-  if (options_.placeholder_scales) {
-    reporter_.notice(
-        "THE INT8 SCALES ARE PLACEHOLDERS: this engine can be timed, but ITS RESULTS MEAN NOTHING. For real "
-        "scales, build it with calibration data or a calibration cache");
-  }
+  if (options_.placeholder_scales) reporter_.notice(runtime::kPlaceholderNotice);
   signature_ =
       plan_ ? signature_of(plan_->schedule) : onnx::read_signature(source_, import_options(options_));
   device_ = choose_device(where_.device == "auto" && options_.target == "cpu" ? "cpu" : where_.device);
@@ -147,7 +145,7 @@ Model Engine::import_for(std::span<const Tensor> inputs) const {
   const std::lock_guard lock(mutex_);
   onnx::ImportOptions options;
   for (size_t i = 0; i < inputs.size(); ++i) options.shapes[signature_.inputs.at(i).name] = inputs[i].dims();
-  return import_with_values(std::move(options), inputs, {});
+  return import_with_values(std::move(options), inputs, {.stop_if_asked = reporter_.stop_if_asked});
 }
 
 bool Engine::imports_alike(std::span<const Tensor> first, std::span<const Tensor> second) const {

@@ -94,6 +94,7 @@ class PlanMaker {
       }
     }
     parallel_for(static_cast<int64_t>(contests_.size()), [&](int64_t i) {
+      reporter_.stop_if_asked();
       Contest& contest = contests_[i];
       contest.candidates = list_candidates(view_of(contest.segment, contest.step), target_, contest.symbols,
                                            contest.timed ? kTimedCandidates.at(effort_) : kSpareCandidates);

@@ -72,6 +72,7 @@ class ChainSearch {
 
   /// Gives the time of the best so far.
   double try_choices(const std::vector<ChainChoice>& choices, int rounds) {
+    reporter_.stop_if_asked();
     std::vector<driver::Graph> graphs = {capture(best_)};
     for (const ChainChoice& choice : choices) graphs.push_back(capture(choice));
     const std::vector<double> times = bench_.time(graphs, rounds);

@@ -19,6 +19,8 @@ namespace ferrule::driver {
   X(cuEventSynchronize) X(cuStreamWaitEvent) X(cuLaunchHostFunc) \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuLaunchKernelEx) \
   X(cuGraphInstantiateWithFlags) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuGraphLaunch) \
+  X(cuCtxSynchronize) X(cuPointerGetAttributes) X(cuStreamGetId) X(cuStreamIsCapturing) \
+  X(cuStreamGetCaptureInfo) X(cuGraphExecKernelNodeSetParams) \
   X(cuTensorMapEncodeTiled) X(cuTensorMapEncodeIm2col)
 // clang-format on
 

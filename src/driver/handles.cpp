@@ -1,5 +1,6 @@
 #include "driver/handles.h"
 
+#include <array>
 #include <map>
 #include <mutex>
 
@@ -75,6 +76,19 @@ std::shared_ptr<void> allocate_pinned(int64_t bytes) {
   return owned(address, api().cuMemFreeHost);
 }
 
+std::optional<int> gpu_holding(const void* address) {
+  std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  unsigned type = 0;
+  int ordinal = 0;
+  std::array<void*, 2> values = {&type, &ordinal};
+  check(api().cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
+                                     device_pointer(address)),
+        "asking where an array lies");
+  return type == CU_MEMORYTYPE_DEVICE ? std::optional(ordinal) : std::nullopt;
+}
+
+void synchronize_device() { check(api().cuCtxSynchronize(), "running kernels"); }
+
 Kernel::Kernel(std::string_view cubin, const std::string& name) {
   CUmodule module = nullptr;
   check(api().cuModuleLoadData(&module, cubin.data()), "loading a kernel");
@@ -89,9 +103,13 @@ void Kernel::allow_shared_bytes(int bytes) {
   shared_bytes_ = bytes;
 }
 
-Event::Event(bool spins) {
+Event::Event(bool spins) : Event(spins ? CU_EVENT_DEFAULT : CU_EVENT_BLOCKING_SYNC) {}
+
+Event Event::for_ordering() { return Event(CU_EVENT_DISABLE_TIMING); }
+
+Event::Event(CUevent_flags flags) {
   CUevent event = nullptr;
-  check(api().cuEventCreate(&event, spins ? CU_EVENT_DEFAULT : CU_EVENT_BLOCKING_SYNC), "creating an event");
+  check(api().cuEventCreate(&event, flags), "creating an event");
   event_ = owned(event, api().cuEventDestroy);
 }
 
@@ -113,6 +131,18 @@ Stream::Stream() {
   CUstream stream = nullptr;
   check(api().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "creating a stream");
   stream_ = owned(stream, api().cuStreamDestroy);
+}
+
+uint64_t Stream::id() const {
+  unsigned long long id = 0;
+  check(api().cuStreamGetId(get(), &id), "asking about a stream");
+  return id;
+}
+
+bool Stream::is_capturing() const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(api().cuStreamIsCapturing(get(), &status), "asking about a stream");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 void Stream::synchronize() const { check(api().cuStreamSynchronize(get()), "running kernels"); }
@@ -138,6 +168,10 @@ void Stream::fill(void* to, uint8_t byte, int64_t bytes) const {
 }
 
 Graph Stream::capture(const std::function<void()>& enqueue) const {
+  return capture_editable(enqueue).executable;
+}
+
+EditableGraph Stream::capture_editable(const std::function<void()>& enqueue) const {
   constexpr std::string_view kDoing = "capturing a graph";
   CUgraph graph = nullptr;
   check(api().cuStreamBeginCapture(get(), CU_STREAM_CAPTURE_MODE_RELAXED), kDoing);
@@ -151,7 +185,17 @@ Graph Stream::capture(const std::function<void()>& enqueue) const {
   const auto captured = owned(graph, api().cuGraphDestroy);
   CUgraphExec executable = nullptr;
   check(api().cuGraphInstantiateWithFlags(&executable, graph, 0), kDoing);
-  return owned(executable, api().cuGraphExecDestroy);
+  return {owned(executable, api().cuGraphExecDestroy), captured};
+}
+
+CUgraphNode Stream::last_captured_node() const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUgraphNode* nodes = nullptr;
+  const CUgraphEdgeData* edges = nullptr;
+  size_t count = 0;
+  check(api().cuStreamGetCaptureInfo(get(), &status, nullptr, nullptr, &nodes, &edges, &count),
+        "capturing a graph");
+  return count == 1 ? nodes[0] : nullptr;
 }
 
 void Stream::launch(const Graph& graph) const {

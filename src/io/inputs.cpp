@@ -7,6 +7,7 @@
 #include "io/npy.h"
 #include "io/npz.h"
 #include "schedule/bind.h"
+#include "schedule/names.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -148,10 +149,7 @@ bool is_tensor_file_name(const std::string& path) {
 }
 
 size_t input_position(const onnx::Signature& signature, const std::string& name) {
-  for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    if (signature.inputs[i].name == name) return i;
-  }
-  fail("the model has no input {}; it has {}", in_quotes(name), quoted_list(names_of(signature.inputs)));
+  return position_among(names_of(signature.inputs), name, "input");
 }
 
 void require_all_inputs(const onnx::Signature& signature, std::span<const Tensor> inputs) {
@@ -159,8 +157,7 @@ void require_all_inputs(const onnx::Signature& signature, std::span<const Tensor
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined()) missing.push_back(signature.inputs[i].name);
   }
-  if (missing.size() == 1) fail("input {} is missing", in_quotes(missing[0]));
-  if (!missing.empty()) fail("inputs {} are missing", quoted_list(missing));
+  refuse_missing_inputs(missing);
 }
 
 std::vector<Tensor> read_inputs(const onnx::Signature& signature, std::span<const std::string> requests,

@@ -211,6 +211,7 @@ class Importer {
   }
 
   void lower_node(const NodeProto& node, const std::string& name, Frame& frame) {
+    reporter_.stop_if_asked();
     if (++lowered_nodes_ > kMostLoweredNodes) {
       fail("the model has more than {} nodes once its functions are expanded", kMostLoweredNodes);
     }

@@ -22,6 +22,7 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
   const auto run_pass = [&](std::string_view name, const std::function<void(Graph&)>& pass) {
     std::string text;
     for (Graph& graph : split.segments) {
+      reporter.stop_if_asked();
       pass(graph);
       remove_dead_code(graph);
       if (reporter.dump) text += to_string(Model{graph, {}, model.symbols, model.origins}) + "\n";
@@ -56,6 +57,7 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
   Program program{std::move(split.schedule), {}, {}};
   ConstantPool constants;
   for (const Graph& graph : split.segments) {
+    reporter.stop_if_asked();
     program.segments.push_back(
         emit_steps(graph, fuse(graph, concatenations[&graph], typical, options), model.origins, constants));
     if (options.optimize && options.for_gpu) {

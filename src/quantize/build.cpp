@@ -8,6 +8,7 @@
 #include "quantize/calibrate.h"
 #include "quantize/calibration_cache.h"
 #include "quantize/choose_layers.h"
+#include "support/stopping.h"
 #include "support/text.h"
 
 namespace ferrule::quantize {
@@ -21,8 +22,9 @@ class Settler {
         options_(options),
         asked_(std::exchange(options.int8, {})),
         where_(where),
-        reporter_(std::move(reporter)),
-        floats_(source, {.target = "cpu"}, nullptr, {"cpu", where.threads}, {}) {
+        reporter_(stoppable(std::move(reporter), where.should_stop)),
+        floats_(source, {.target = "cpu"}, nullptr, {"cpu", where.threads},
+                {.stop_if_asked = reporter_.stop_if_asked}) {
     if (where.on_notice) reporter_.notice = where.on_notice;
   }
 

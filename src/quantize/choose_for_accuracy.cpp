@@ -77,8 +77,9 @@ class ErrorMeter {
   };
 
   compiler::Context context_for(BuildOptions options) const {
-    return compiler::Context(
-        compiler::Engine::build(choice_.source, std::move(options), {"cpu", choice_.where.threads}));
+    return compiler::Context(compiler::Engine::build(choice_.source, std::move(options),
+                                                     {"cpu", choice_.where.threads},
+                                                     {.stop_if_asked = choice_.reporter.stop_if_asked}));
   }
 
   compiler::Context context_keeping(Globs kept) const {

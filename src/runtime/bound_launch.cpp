@@ -89,9 +89,15 @@ BoundLaunch::BoundLaunch(const Launch& launch, const driver::Kernel& kernel, con
   const auto add = [this](const auto& value) { add_argument(&value, sizeof value); };
   for (const Argument& argument : launch.arguments) {
     // An int32 is the first half of the int64, on the little-endian hosts that CUDA has.
-    std::visit(Overloaded{[&](const Address& address) { add(resolve(address, bindings)); },
+    std::visit(Overloaded{[&](const Address& address) {
+                            add(resolve(address, bindings));
+                            buffers_.push_back(address.buffer);
+                          },
                           [&](const Integer& integer) { add(evaluate(integer.value, bindings.symbols)); },
-                          [&](const TensorMap& map) { add(encode(map, bindings)); },
+                          [&](const TensorMap& map) {
+                            add(encode(map, bindings));
+                            buffers_.push_back(map.base.buffer);
+                          },
                           [&](const FailureFlag&) {
                             add(bindings.failure_flag);
                             add(bindings.failure_code);
@@ -117,6 +123,26 @@ void BoundLaunch::add_argument(const void* data, size_t bytes) {
   std::memcpy(&argument_words_[argument_starts_.back()], data, bytes);
 }
 
+std::vector<void*> BoundLaunch::argument_pointers() const {
+  std::vector<void*> pointers;
+  pointers.reserve(argument_starts_.size());
+  for (const size_t start : argument_starts_)
+    pointers.push_back(const_cast<uint64_t*>(&argument_words_[start]));
+  return pointers;
+}
+
+bool BoundLaunch::uses_any(const std::vector<bool>& buffers) const {
+  return std::ranges::any_of(buffers_, [&](int buffer) { return buffers[buffer]; });
+}
+
+void BoundLaunch::replace(const driver::Graph& graph, CUgraphNode node) const {
+  std::vector<void*> arguments = argument_pointers();
+  const CUDA_KERNEL_NODE_PARAMS parameters = {function_, blocks_,       cluster_,        1, threads_, 1,
+                                              1,         shared_bytes_, arguments.data()};
+  driver::check(driver::api().cuGraphExecKernelNodeSetParams(graph.get(), node, &parameters),
+                "moving a graph to other arrays");
+}
+
 void BoundLaunch::enqueue(const driver::Stream& stream, bool dependent) const {
   if (blocks_ == 0) return;
   std::array<CUlaunchAttribute, 2> attributes = {};
@@ -131,10 +157,7 @@ void BoundLaunch::enqueue(const driver::Stream& stream, bool dependent) const {
   }
   const CUlaunchConfig config = {blocks_,      cluster_,          1,    threads_, 1, 1, shared_bytes_,
                                  stream.get(), attributes.data(), count};
-  std::vector<void*> arguments;
-  arguments.reserve(argument_starts_.size());
-  for (const size_t start : argument_starts_)
-    arguments.push_back(const_cast<uint64_t*>(&argument_words_[start]));
+  std::vector<void*> arguments = argument_pointers();
   driver::check(driver::api().cuLaunchKernelEx(&config, function_, arguments.data(), nullptr),
                 "launching a kernel");
 }

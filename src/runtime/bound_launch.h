@@ -31,6 +31,11 @@ class BoundLaunch {
   /// With `dependent` set, the kernel may start while the one before it still runs.
   void enqueue(const driver::Stream& stream, bool dependent) const;
 
+  /// Takes the place of `node`, a launch of the same kernel and grid, in later replays of `graph`.
+  void replace(const driver::Graph& graph, CUgraphNode node) const;
+  /// Whether an argument holds the address of a buffer that is marked.
+  bool uses_any(const std::vector<bool>& buffers) const;
+
   /// The steps whose work it does.
   int steps() const { return steps_; }
   /// The same launch, with its MemberTicks argument set.
@@ -38,6 +43,7 @@ class BoundLaunch {
 
  private:
   void add_argument(const void* data, size_t bytes);
+  std::vector<void*> argument_pointers() const;
 
   CUfunction function_;
   unsigned blocks_ = 0;
@@ -48,6 +54,7 @@ class BoundLaunch {
   std::optional<size_t> ticks_word_;
   std::vector<uint64_t> argument_words_;
   std::vector<size_t> argument_starts_;
+  std::vector<int> buffers_;
 };
 
 }  // namespace ferrule::runtime

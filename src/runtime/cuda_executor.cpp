@@ -2,15 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <map>
+#include <atomic>
+#include <cstdlib>
 #include <set>
 #include <utility>
 
 #include "expr/traverse.h"
-#include "runtime/bound_launch.h"
-#include "runtime/loaded_plan.h"
-#include "runtime/memory_pool.h"
+#include "runtime/segment_binder.h"
 #include "runtime/step_labeller.h"
 #include "runtime/step_stamper.h"
 #include "support/error.h"
@@ -18,25 +16,13 @@
 namespace ferrule::runtime {
 namespace {
 
-/// Segments that stay bound, each to its own sizes and addresses.
-constexpr size_t kMostBoundSegments = 512;
-/// The widest access of any kernel.
-constexpr uintptr_t kTensorAlignment = 16;
-
-struct BoundSegment {
-  std::vector<void*> addresses;
-  std::vector<BoundLaunch> launches;
-  driver::Graph graph;
-  driver::Graph stamped_graph;
-  int64_t last_run = 0;
-};
-
-class StreamExecutor final : public CudaExecutor {
+class StreamExecutor final : public CudaExecutor, public CallerStreams {
  public:
   explicit StreamExecutor(std::shared_ptr<const LoadedPlan> loaded)
       : loaded_(std::move(loaded)),
         plan_(*loaded_->plan),
-        failure_flag_(driver::allocate_pinned(sizeof(int32_t))) {
+        failure_flag_(std::static_pointer_cast<int32_t>(driver::allocate_pinned(sizeof(int32_t)))),
+        binder_(*loaded_, streams_, failure_flag_.get(), first_codes_) {
     failure() = 0;
     for (const PlannedSegment& segment : plan_.segments) {
       first_codes_.push_back(static_cast<int32_t>(steps_by_code_.size()));
@@ -44,15 +30,23 @@ class StreamExecutor final : public CudaExecutor {
     }
   }
 
-  ~StreamExecutor() override { driver::api().cuStreamSynchronize(stream_.get()); }
+  ~StreamExecutor() override {
+    try {
+      const driver::DeviceScope scope(loaded_->device);
+      streams_.wait();
+      stream().synchronize();
+    } catch (const Error&) {
+      // Nothing runs any more after a fault, or once the driver has shut down.
+    }
+  }
 
   bool shares_host_memory() const override { return false; }
   int device() const override { return loaded_->device; }
-  const driver::Stream& stream() const override { return stream_; }
+  const driver::Stream& stream() const override { return streams_.current(); }
 
   std::shared_ptr<void> allocate(int64_t bytes) override {
     const driver::DeviceScope scope(loaded_->device);
-    return pool_->allocate(bytes);
+    return streams_.allocate(bytes);
   }
 
   std::shared_ptr<void> allocate_pinned(int64_t bytes) override {
@@ -62,49 +56,66 @@ class StreamExecutor final : public CudaExecutor {
 
   void upload(void* to, const void* from, int64_t bytes) override {
     const driver::DeviceScope scope(loaded_->device);
-    stream_.upload(to, from, bytes);
+    stream().upload(to, from, bytes);
   }
 
   void download(void* to, const void* from, int64_t bytes) override {
     const driver::DeviceScope scope(loaded_->device);
-    stream_.download(to, from, bytes);
+    streams_.refuse_capture("reads values back to the host");
+    stream().download(to, from, bytes);
     report_failed_check();
   }
 
   void copy(void* to, const void* from, int64_t bytes) override {
     const driver::DeviceScope scope(loaded_->device);
-    stream_.copy(to, from, bytes);
+    stream().copy(to, from, bytes);
   }
 
   void run_segment(int segment, std::span<const int64_t> symbols, std::span<void* const> inputs,
                    std::span<void* const> outputs) override {
     const driver::DeviceScope scope(loaded_->device);
-    BoundSegment& bound = bound_segment(segment, symbols, inputs, outputs);
-    const bool repeated = std::exchange(bound.last_run, ++runs_) != 0;
+    BoundSegment& bound = binder_.bind(segment, symbols, inputs, outputs);
     if (observer) return run_observed(segment, symbols, bound);
     if (times_steps) return stamper().run(segment, symbols, bound.launches, bound.stamped_graph);
-    const auto enqueue = [&] {
-      if (profiler_ != nullptr) {
-        return enqueue_labelled(plan_.segments[segment], first_codes_[segment], symbols, bound.launches,
-                                stream_, plan_.dependent_launch, *profiler_);
-      }
-      for (const BoundLaunch& launch : bound.launches) launch.enqueue(stream_, plan_.dependent_launch);
-    };
-    if (profiler_ != nullptr && profiler_->needs_single_launches) return enqueue();
-    if (!repeated || !uses_graphs || bound.launches.size() < 2) return enqueue();
-    if (!bound.graph) bound.graph = stream_.capture(enqueue);
-    stream_.launch(bound.graph);
+    const bool single = (profiler_ != nullptr && profiler_->needs_single_launches) || streams_.is_capturing();
+    if (single || !bound.repeated || !uses_graphs || bound.launches.size() < 2)
+      return enqueue(segment, symbols, bound, stream());
+    if (!bound.graph.executable) capture(segment, symbols, bound);
+    stream().launch(bound.graph.executable);
   }
 
   void finish() override {
+    if (streams_.is_capturing()) return;
     const driver::DeviceScope scope(loaded_->device);
-    stream_.synchronize();
+    stream().synchronize();
+    report_failed_check();
+  }
+
+  void enter(CallerStream stream) override {
+    const driver::DeviceScope scope(loaded_->device);
+    // The executor's own stream is for runs that wait anyway.
+    if (!stream || failure() != 0) {
+      streams_.wait();
+      report_failed_check("an earlier run failed, so this one was not started: ");
+    }
+    streams_.enter(stream);
+  }
+
+  void leave(bool failed) override {
+    const driver::DeviceScope scope(loaded_->device);
+    if (failed && !streams_.is_capturing()) streams_.trim();
+    streams_.leave();
+  }
+
+  void wait() override {
+    const driver::DeviceScope scope(loaded_->device);
+    streams_.wait();
     report_failed_check();
   }
 
   std::vector<double> time_runs(int runs, const std::function<void()>& enqueue) override {
     const driver::DeviceScope scope(loaded_->device);
-    std::vector<double> microseconds = stream_.time(runs, [&](int /*run*/) { enqueue(); });
+    std::vector<double> microseconds = timer_.time(runs, [&](int /*run*/) { enqueue(); });
     report_failed_check();
     return microseconds;
   }
@@ -115,88 +126,50 @@ class StreamExecutor final : public CudaExecutor {
   }
 
  private:
-  StepStamper& stamper() { return stamper_ ? *stamper_ : stamper_.emplace(plan_, stream_); }
+  StepStamper& stamper() { return stamper_ ? *stamper_ : stamper_.emplace(plan_, streams_.own()); }
 
-  int32_t& failure() { return *static_cast<int32_t*>(failure_flag_.get()); }
+  /// Kernels may be writing it.
+  std::atomic_ref<int32_t> failure() { return std::atomic_ref(*failure_flag_); }
 
-  void report_failed_check() {
-    const int32_t code = std::exchange(failure(), 0);
-    if (code < 0) {
-      fail("a wait ran out inside the super kernel that begins with node '{}', so the results are not valid",
-           fmt::join(steps_by_code_.at(-code)->info.onnx_nodes, "', '"));
-    }
-    if (code != 0)
-      fail("index out of range in node '{}'", fmt::join(steps_by_code_.at(code)->info.onnx_nodes, "', '"));
+  void report_failed_check(std::string_view preface = "") {
+    const int32_t code = failure();
+    if (code == 0) return;
+    failure() = 0;
+    const std::string nodes =
+        fmt::to_string(fmt::join(steps_by_code_.at(std::abs(code))->info.onnx_nodes, "', '"));
+    if (code > 0) fail("{}index out of range in node '{}'", preface, nodes);
+    fail("{}a wait ran out inside the super kernel that begins with node '{}', so the results are not valid",
+         preface, nodes);
   }
 
-  BoundSegment& bound_segment(int segment, std::span<const int64_t> symbols, std::span<void* const> inputs,
-                              std::span<void* const> outputs) {
-    key_.assign(symbols.begin(), symbols.end());
-    key_.push_back(segment);
-    for (const auto tensors : {inputs, outputs}) {
-      for (void* address : tensors) key_.push_back(reinterpret_cast<intptr_t>(address));
+  void enqueue(int segment, std::span<const int64_t> symbols, const BoundSegment& bound,
+               const driver::Stream& on) {
+    if (profiler_ != nullptr) {
+      return enqueue_labelled(plan_.segments[segment], first_codes_[segment], symbols, bound.launches, on,
+                              plan_.dependent_launch, *profiler_);
     }
-    if (const auto found = bound_.find(key_); found != bound_.end()) return found->second;
-    BoundSegment bound = bind(segment, symbols, inputs, outputs);
-    if (bound_.size() >= kMostBoundSegments) {
-      std::erase_if(bound_, [&](const auto& entry) {
-        return entry.second.last_run <= runs_ - static_cast<int64_t>(kMostBoundSegments) / 2;
-      });
-    }
-    return bound_.emplace(key_, std::move(bound)).first->second;
+    for (const BoundLaunch& launch : bound.launches) launch.enqueue(on, plan_.dependent_launch);
   }
 
-  /// Segments run one after another, so they share the arena.
-  void reserve_arena(int64_t bytes) {
-    if (arena_ && bytes <= arena_bytes_) return;
-    stream_.synchronize();
-    bound_.clear();
-    arena_.reset();
-    arena_ = driver::allocate(bytes);
-    arena_bytes_ = bytes;
-  }
-
-  BoundSegment bind(int number, std::span<const int64_t> symbols, std::span<void* const> inputs,
-                    std::span<void* const> outputs) {
-    const PlannedSegment& segment = plan_.segments[number];
-    const ArenaPlacement placement = place_in_arena(segment.memory, symbols);
-    reserve_arena(placement.bytes);
-    BoundSegment bound;
-    for (const Buffer& buffer : segment.memory.buffers) {
-      void* address = static_cast<char*>(arena_.get()) + placement.offsets[bound.addresses.size()];
-      if (buffer.place == Place::Input) address = inputs[buffer.position];
-      if (buffer.place == Place::Output) address = outputs[buffer.position];
-      if (buffer.place == Place::Constant) address = loaded_->constants.addresses[buffer.position];
-      if (reinterpret_cast<uintptr_t>(address) % kTensorAlignment != 0) {
-        fail("the GPU address of '{}' is not a multiple of {} bytes", buffer.name, kTensorAlignment);
+  /// On the executor's own stream, since the default stream cannot be captured.
+  void capture(int segment, std::span<const int64_t> symbols, BoundSegment& bound) {
+    const driver::Stream& own = streams_.own();
+    std::vector<CUgraphNode> nodes;
+    bound.graph = own.capture_editable([&] {
+      if (profiler_ != nullptr) return enqueue(segment, symbols, bound, own);
+      for (const BoundLaunch& launch : bound.launches) {
+        launch.enqueue(own, plan_.dependent_launch);
+        nodes.push_back(own.last_captured_node());
       }
-      bound.addresses.push_back(address);
-    }
-    int32_t code = first_codes_[number];
-    for (const PlannedStep& step : segment.steps) {
-      const Launch& launch = choose_variant(step, symbols);
-      bound.launches.emplace_back(launch, loaded_->kernels[launch.binary],
-                                  Bindings{symbols, bound.addresses, &failure(), code++, scratch_of(launch)});
-    }
-    return bound;
-  }
-
-  void* scratch_of(const Launch& launch) {
-    const int bytes = scratch_bytes(launch);
-    if (bytes == 0) return nullptr;
-    std::shared_ptr<void>& scratch = scratches_[&launch];
-    if (!scratch) {
-      scratch = driver::allocate(bytes);
-      stream_.fill(scratch.get(), 0, bytes);
-    }
-    return scratch.get();
+    });
+    bound.nodes = std::move(nodes);
   }
 
   void run_observed(int number, std::span<const int64_t> symbols, const BoundSegment& bound) {
     const PlannedSegment& segment = plan_.segments[number];
     std::set<int> on_chip;
     for (size_t step = 0; step < segment.steps.size(); ++step) {
-      bound.launches[step].enqueue(stream_, false);
+      bound.launches[step].enqueue(stream(), false);
       for (const int buffer : choose_variant(segment.steps[step], symbols).super_kernel.on_chip)
         on_chip.insert(buffer);
       for (const int result : segment.steps[step].info.results) {
@@ -211,20 +184,16 @@ class StreamExecutor final : public CudaExecutor {
 
   std::shared_ptr<const LoadedPlan> loaded_;
   const Plan& plan_;
-  driver::Stream stream_;
-  std::shared_ptr<MemoryPool> pool_ = std::make_shared<MemoryPool>();
-  std::shared_ptr<void> arena_;
-  int64_t arena_bytes_ = 0;
-  std::map<const Launch*, std::shared_ptr<void>> scratches_;
+  StreamOrder streams_;
+  /// The executor's own stream, with the events that time it.
+  driver::Stream timer_ = streams_.own();
 
-  std::shared_ptr<void> failure_flag_;
+  std::shared_ptr<int32_t> failure_flag_;
   /// Code 0 means that no check failed.
   std::vector<const PlannedStep*> steps_by_code_ = {nullptr};
   std::vector<int32_t> first_codes_;
 
-  std::map<std::vector<int64_t>, BoundSegment> bound_;
-  std::vector<int64_t> key_;
-  int64_t runs_ = 0;
+  SegmentBinder binder_;
   std::optional<StepStamper> stamper_;
   const driver::ProfilerHooks* profiler_ = driver::profiler_hooks();
 };

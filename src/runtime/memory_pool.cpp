@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "driver/handles.h"
 #include "schedule/memory.h"
@@ -26,13 +27,19 @@ std::shared_ptr<void> MemoryPool::take_free_block(int64_t size) {
              : nullptr;
 }
 
+void MemoryPool::trim() {
+  const std::lock_guard lock(mutex_);
+  free_blocks_.clear();
+}
+
 std::shared_ptr<void> MemoryPool::allocate(int64_t bytes) {
+  // Rounding up would overflow, and no GPU has this much.
+  if (bytes > std::numeric_limits<int64_t>::max() / 2) return driver::allocate(bytes);
   const int64_t size = size_class(bytes);
   std::shared_ptr<void> block = take_free_block(size);
   if (!block) block = driver::try_allocate(size);
   if (!block) {
-    const std::lock_guard lock(mutex_);
-    free_blocks_.clear();
+    trim();
     block = driver::allocate(size);
   }
   void* address = block.get();

@@ -14,6 +14,9 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   /// Inside a DeviceScope. The pool must be owned by a shared_ptr.
   std::shared_ptr<void> allocate(int64_t bytes);
 
+  /// Frees the blocks that nobody holds.
+  void trim();
+
  private:
   std::shared_ptr<void> take_free_block(int64_t size);
 
