@@ -1,6 +1,6 @@
 """Writes the results of gpu.py and dynamic.py as the tables of docs/performance.md. It needs only Python.
 
-    python benchmarks/table.py results.json [more.json ...] [--page docs/performance.md | --print]
+    python benchmarks/table.py results.json [more.json ...] [--page docs/performance.md | --print] [--headline]
 
 Runs on the same kind of card with the same settings share a table, in which a later row replaces an earlier
 one of the same case. A row never mixes the times of two runs.
@@ -11,7 +11,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-PERFORMANCE_PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
+import headline
+
+PROJECT = Path(__file__).resolve().parents[1]
+PERFORMANCE_PAGE = PROJECT / "docs" / "performance.md"
 BEGIN, END = "<!-- benchmarks/gpu.py writes from here -->", "<!-- to here -->"
 
 Result = dict[str, Any]
@@ -121,11 +124,33 @@ def render(runs: list[Result]) -> str:
     return "\n".join(parts)
 
 
-def rewrite(page: Path, runs: list[Result]) -> None:
-    """Replaces what lies between the marks, or appends the marks and the tables."""
+def write_between_marks(page: Path, text: str) -> None:
+    """Replaces what lies between the marks, or appends the marks and the text."""
     before, _, rest = (page.read_text() if page.exists() else "").partition(BEGIN)
     after = rest.partition(END)[2] or "\n"
-    page.write_text(f"{before}{BEGIN}\n{render(runs)}{END}{after}")
+    page.write_text(f"{before}{BEGIN}\n{text}{END}{after}")
+
+
+def rewrite(page: Path, runs: list[Result]) -> None:
+    write_between_marks(page, render(runs))
+
+
+def rewrite_headline(project: Path, runs: list[Result]) -> None:
+    """Writes the README's table and its plot, from the runs on the first one's card."""
+    runs = [run for run in runs if "rows" in run and not run["options"]]
+    runs = [run for run in runs if run["gpu"] == runs[0]["gpu"]]
+    if not (points := headline.points_of(runs)):
+        raise SystemExit("the results have no fp16 row with times of Ferrule and of all its peers")
+    setting = f"{runs[0]['gpu']} in fp16"
+    rivals = headline.rivals(runs)
+    header = ["Model", *(cell for batch in headline.TABLE_BATCHES for cell in (f"Batch {batch}", "Speed-up"))]
+    (project / "docs" / "speed.svg").write_text(headline.plot(points, f"Speed over {rivals}: {setting}"))
+    write_between_marks(
+        project / "README.md",
+        f"Microseconds a run on an {setting}, against {rivals}.\n\n"
+        f"{markdown(header, headline.table_rows(points))}\n"
+        "![The speed-up of each model at each batch](docs/speed.svg)\n",
+    )
 
 
 def main() -> None:
@@ -133,12 +158,15 @@ def main() -> None:
     parser.add_argument("results", nargs="+", type=Path)
     parser.add_argument("--page", type=Path, default=PERFORMANCE_PAGE)
     parser.add_argument("--print", action="store_true", help="print the tables and leave the page alone")
+    parser.add_argument("--headline", action="store_true", help="also rewrite the README's table and plot")
     arguments = parser.parse_args()
     runs = [json.loads(path.read_text()) for path in arguments.results]
     if arguments.print:
         print(render(runs), end="")
     else:
         rewrite(arguments.page, runs)
+    if arguments.headline:
+        rewrite_headline(PROJECT, runs)
 
 
 if __name__ == "__main__":
