@@ -14,7 +14,9 @@ std::set<int> buffers_touched(const Executable& executable, int segment, int pos
     const std::vector<int>& slots = executable.program->segments[segment].steps[position].buffers;
     return {slots.begin(), slots.end()};
   }
-  return runtime::buffers_of(executable.plan->segments[segment].steps[position].variants.back());
+  const runtime::Launch& launch = executable.plan->segments[segment].steps[position].variants.back();
+  const runtime::Membership& own = launch.super_kernel;
+  return own.members > 1 ? std::set(own.buffers.begin(), own.buffers.end()) : runtime::buffers_of(launch);
 }
 
 class StepLinker {

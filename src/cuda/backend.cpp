@@ -7,9 +7,12 @@
 #include <deque>
 
 #include "cuda/chips.h"
+#include "cuda/super/group_planner.h"
 #include "cuda/tuner.h"
 #include "cuda/tuning_points.h"
+#include "cuda/variants.h"
 #include "expr/traverse.h"
+#include "schedule/bind.h"
 #include "support/parallel.h"
 #include "support/text.h"
 
@@ -26,12 +29,6 @@ constexpr int64_t kLeastTimedFlops = 1 << 16;
 /// Tuning in the chain takes time in the square of its length.
 constexpr size_t kLongestTunedChain = 1000;
 
-/// So that a variant's condition reads "batch <= 8".
-Expr without_constant_factor(const Expr& size, size_t symbols) {
-  const int64_t factor = evaluate(size, std::vector<int64_t>(symbols, 1));
-  return factor > 1 && is_multiple_of(size, factor) ? floor_div(size, factor) : size;
-}
-
 class PlanMaker {
  public:
   PlanMaker(const Program& program, const Options& options, const Reporter& reporter)
@@ -43,7 +40,8 @@ class PlanMaker {
         points_(tuning_points(program.schedule)),
         compiler_(target_, DiskCache(options.cache_folder), reporter),
         builder_(program, target_, compiler_),
-        tuner_(program, options, builder_, compiler_, reporter) {}
+        tuner_(program, options, builder_, compiler_, reporter),
+        group_planner_(program, target_, compiler_, builder_, tuner_, reporter) {}
 
   runtime::Plan make() {
     enter_contests();
@@ -57,6 +55,7 @@ class PlanMaker {
     }
     for (int segment = 0; segment < static_cast<int>(program_.segments.size()); ++segment)
       plan_segment(segment);
+    group_planner_.finish_scopes(typical_values(program_.schedule.symbols));
     return builder_.finish(reporter_);
   }
 
@@ -123,7 +122,7 @@ class PlanMaker {
     std::vector<Candidate>& ranked = contest.candidates.ranked;
     const size_t before = ranked.size();
     for (size_t i = contest.timed ? before : 1; i-- > 0;) {
-      const auto& [cubin, flaw] = compiler_.get(ranked[i].source);
+      const auto& [cubin, flaw, was_cached] = compiler_.get(ranked[i].source);
       // A flawed kernel on tensor cores still beats the generic one.
       const bool is_last_of_its_kind = i == 0 && (ranked.size() == 1 || !ranked[1].launch.tensor_cores);
       if (flaw.empty() || (cubin.size > 0 && (!ranked[i].launch.tensor_cores || is_last_of_its_kind)))
@@ -143,7 +142,7 @@ class PlanMaker {
   Selection select_at(int segment, size_t point) {
     const std::vector<const Contest*>& contests = contests_by_segment_[segment][point];
     Selection selection;
-    bool is_runnable = points_[point].timed && contests.size() <= kLongestTunedChain;
+    bool is_runnable = effort_ > 0 && points_[point].timed && fits_the_device(segment, points_[point]);
     for (const Contest* contest : contests) {
       selection.candidates.push_back(contest->candidates.ranked.data());
       is_runnable = is_runnable && evaluate(contest->candidates.ranked[0].launch.when, contest->symbols) != 0;
@@ -151,12 +150,17 @@ class PlanMaker {
     const auto is_linked = [](const Contest* contest) {
       return contest->timed && contest->candidates.ranked[0].chain;
     };
-    if (effort_ >= kLeastEffortInChain && is_runnable && std::ranges::count_if(contests, is_linked) > 1 &&
-        fits_the_device(segment, points_[point])) {
+    const bool times_whole =
+        is_runnable && effort_ >= kLeastEffortInChain && contests.size() <= kLongestTunedChain;
+    if (times_whole && std::ranges::count_if(contests, is_linked) > 1) {
       reporter_.progress("tuning the whole chain", static_cast<int64_t>(point),
                          static_cast<int64_t>(points_.size()));
       tuner_.refine_in_chain(segment, points_[point].symbols, contests, selection);
     }
+    selection.groups =
+        group_planner_.choose({segment, points_[point].symbols, contests, is_runnable ? effort_ : 0,
+                               times_whole && options_.discovers_super_kernels},
+                              selection);
     return selection;
   }
 
@@ -166,25 +170,20 @@ class PlanMaker {
   }
 
   void plan_segment(int segment) {
-    std::vector<std::vector<runtime::Launch>> by_point;
-    for (size_t point = 0; point < points_.size(); ++point)
-      by_point.push_back(builder_.link(segment, select_at(segment, point)));
-    for (int step = 0; step < static_cast<int>(program_.segments[segment].steps.size()); ++step) {
-      const Expr work =
-          without_constant_factor(view_of(segment, step).step.info.flops, points_[0].symbols.size());
-      std::vector<runtime::Launch> variants;
-      for (size_t point = 0; point < points_.size(); ++point) {
-        runtime::Launch& launch = by_point[point][step];
-        if (point + 1 < points_.size()) {
-          if (by_point[point + 1][step].tactic == launch.tactic || !work.has_symbols()) continue;
-          launch.when = launch.when && less_equal(work, evaluate(work, points_[point].reach));
-        }
-        variants.push_back(std::move(launch));
-      }
-      if (!variants.back().when.is_true())
-        variants.push_back(
+    std::vector<PointLaunches> by_point;
+    for (size_t point = 0; point < points_.size(); ++point) {
+      Selection selection = select_at(segment, point);
+      std::vector<runtime::Launch> joined = builder_.link(segment, selection);
+      selection.groups.clear();
+      by_point.push_back({std::move(joined), builder_.link(segment, selection)});
+    }
+    std::vector<std::vector<runtime::Launch>> variants =
+        variants_by_step(program_.segments[segment], points_, std::move(by_point));
+    for (int step = 0; step < std::ssize(variants); ++step) {
+      if (!variants[step].back().when.is_true())
+        variants[step].push_back(
             builder_.link(segment, step, contests_by_segment_[segment].back()[step]->candidates.baseline));
-      builder_.plan().segments[segment].steps[step].variants = std::move(variants);
+      builder_.plan().segments[segment].steps[step].variants = std::move(variants[step]);
     }
   }
 
@@ -197,6 +196,7 @@ class PlanMaker {
   KernelCompiler compiler_;
   PlanBuilder builder_;
   Tuner tuner_;
+  GroupPlanner group_planner_;
   std::deque<Contest> contests_;
   /// By segment, point and step.
   std::vector<std::vector<std::vector<const Contest*>>> contests_by_segment_;

@@ -21,14 +21,6 @@ constexpr int64_t kFewRows = 4;
 /// So little work is over before tensor cores are set up for it.
 constexpr int64_t kFewFlops = 1 << 22;
 
-bool has_few_rows(const Step& step, std::span<const int64_t> symbols) {
-  if (evaluate(step.info.flops, symbols) <= kFewFlops &&
-      (step.as<ConvAnchor>() == nullptr || product(std::span(step.domain).subspan(2)).is(1)))
-    return true;
-  const size_t column_axis = step.as<ConvAnchor>() != nullptr ? 1 : step.domain.size() - 1;
-  return evaluate(product(step.domain), symbols) <= kFewRows * evaluate(step.domain[column_axis], symbols);
-}
-
 /// Such a product is only for Hopper's kernel and the generic one.
 bool has_folded_norm(const Step& step) { return row_totals_of(step) || summed_span(step) > 0; }
 
@@ -67,6 +59,14 @@ std::vector<Candidate> fused_attention_candidates(const StepView& view, const Ta
 }
 
 }  // namespace
+
+bool has_few_rows(const Step& step, std::span<const int64_t> symbols) {
+  if (evaluate(step.info.flops, symbols) <= kFewFlops &&
+      (step.as<ConvAnchor>() == nullptr || product(std::span(step.domain).subspan(2)).is(1)))
+    return true;
+  const size_t column_axis = step.as<ConvAnchor>() != nullptr ? 1 : step.domain.size() - 1;
+  return evaluate(product(step.domain), symbols) <= kFewRows * evaluate(step.domain[column_axis], symbols);
+}
 
 bool has_matrix_kernel(int architecture) { return architecture >= 80; }
 

@@ -54,13 +54,14 @@ CompiledKernel KernelCompiler::compile_one(const std::string& source) const {
   // An entry is the flaw, a newline and the binary.
   const std::string key = fmt::format("kernel {}\n{}", identity_, source);
   std::optional<std::string> entry = cache_.find(key);
+  const bool was_cached = entry.has_value();
   if (!entry) {
     const driver::Compilation compiled = driver::compile(source, kernels::headers(), options_);
     if (compiled.cubin.empty()) return {{}, "it does not compile: " + compiled.log};
     entry = cache_.insert(key, flaw_in(compiled.log) + '\n' + compiled.cubin);
   }
   const size_t newline = entry->find('\n');
-  return {Bytes::own(entry->substr(newline + 1)), entry->substr(0, newline)};
+  return {Bytes::own(entry->substr(newline + 1)), entry->substr(0, newline), was_cached};
 }
 
 void KernelCompiler::compile(const std::vector<const std::string*>& sources) {

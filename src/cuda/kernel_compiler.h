@@ -16,6 +16,7 @@ struct CompiledKernel {
   Bytes cubin;
   /// Why it is slower than it was meant to be, such as a spill; empty if the compiler found nothing.
   std::string flaw;
+  bool was_cached = false;
 };
 
 /// Compiles each distinct source once, with the embedded headers, through the disk cache.

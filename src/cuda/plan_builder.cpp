@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <set>
 #include <utility>
 
 #include "cuda/weights.h"
 #include "driver/nvrtc.h"
+#include "schedule/bind.h"
 #include "support/error.h"
 
 namespace ferrule::cuda {
@@ -47,7 +50,49 @@ class Compactor {
   std::vector<int> positions_;
 };
 
+void widen_lifetimes(SegmentMemory& memory, std::span<const std::pair<int, int>> first_and_last) {
+  for (Lifetime& life : memory.stacking) {
+    const Lifetime own = life;
+    for (const auto& [first, last] : first_and_last) {
+      if (own.last_step < first || last < own.first_step) continue;
+      life = {life.buffer, std::min(life.first_step, first), std::max(life.last_step, last)};
+    }
+  }
+}
+
+void settle_arena(runtime::PlannedSegment& segment, std::span<const int64_t> symbols) {
+  std::vector<std::pair<int, int>> groups;
+  std::set<int> never_written;
+  for (int step = 0; step < std::ssize(segment.steps); ++step) {
+    for (const runtime::Launch& launch : segment.steps[step].variants) {
+      const runtime::Membership& own = launch.super_kernel;
+      if (own.members > 1 && own.position == 0) groups.emplace_back(step, step + own.members - 1);
+      if (launch.when.is_true() && &launch == segment.steps[step].variants.data())
+        never_written.insert(own.on_chip.begin(), own.on_chip.end());
+    }
+  }
+  if (groups.empty()) return;
+  std::erase_if(segment.memory.stacking,
+                [&](const Lifetime& life) { return never_written.contains(life.buffer); });
+  widen_lifetimes(segment.memory, groups);
+  order_stacking(segment.memory, symbols);
+}
+
 }  // namespace
+
+std::string_view form_name(SuperForm form) {
+  constexpr std::array<std::string_view, 4> kNames = {"auto", "chain", "back-to-back", "persistent"};
+  return kNames.at(static_cast<size_t>(form));
+}
+
+SegmentMemory memory_with_groups(SegmentMemory memory, std::span<const GroupChoice> groups,
+                                 std::span<const int64_t> symbols) {
+  std::vector<std::pair<int, int>> steps;
+  for (const GroupChoice& group : groups) steps.emplace_back(group.first, group.end() - 1);
+  widen_lifetimes(memory, steps);
+  order_stacking(memory, symbols);
+  return memory;
+}
 
 PlanBuilder::PlanBuilder(const Program& program, const Target& target, KernelCompiler& compiler)
     : program_(program), compiler_(compiler) {
@@ -62,31 +107,39 @@ PlanBuilder::PlanBuilder(const Program& program, const Target& target, KernelCom
   }
 }
 
-int PlanBuilder::packed_buffer(int segment, int step, Packing packing) {
+int PlanBuilder::add_constant(int segment, const Bytes& bytes) {
   std::vector<Buffer>& buffers = plan_.segments[segment].memory.buffers;
-  const auto [entry, is_new] = packed_buffers_.try_emplace({segment, step, packing}, buffers.size());
-  if (is_new) {
-    const Segment& source = program_.segments[segment];
-    const Bytes packed = pack_weights({program_, source, source.steps[step]}, packing);
-    buffers.push_back({"",
-                       DType::U8,
-                       {static_cast<int64_t>(packed.size)},
-                       {},
-                       Place::Constant,
-                       static_cast<int>(plan_.constants.size())});
-    plan_.constants.push_back(packed);
-  }
+  buffers.push_back({"",
+                     DType::U8,
+                     {static_cast<int64_t>(bytes.size)},
+                     {},
+                     Place::Constant,
+                     static_cast<int>(plan_.constants.size())});
+  plan_.constants.push_back(bytes);
+  return static_cast<int>(buffers.size()) - 1;
+}
+
+int PlanBuilder::packed_buffer(int segment, int step, Packing packing) {
+  const auto [entry, is_new] = packed_buffers_.try_emplace({segment, step, packing});
+  const Segment& source = program_.segments[segment];
+  if (is_new)
+    entry->second = add_constant(segment, pack_weights({program_, source, source.steps[step]}, packing));
   return entry->second;
+}
+
+int PlanBuilder::binary_of(const Candidate& candidate) {
+  const CompiledKernel& compiled = compiler_.get(candidate.source);
+  if (compiled.cubin.size == 0)
+    internal_error("the kernel '{}' is needed, but {}\n{}", candidate.launch.tactic, compiled.flaw,
+                   candidate.source);
+  const auto [binary, is_new] = binaries_.try_emplace(candidate.source, plan_.binaries.size());
+  if (is_new) plan_.binaries.push_back({candidate.kernel_name, compiled.cubin, compiled.was_cached});
+  return binary->second;
 }
 
 runtime::Launch PlanBuilder::link(int segment, int step, const Candidate& candidate) {
   runtime::Launch launch = candidate.launch;
-  const CompiledKernel& compiled = compiler_.get(candidate.source);
-  if (compiled.cubin.size == 0)
-    internal_error("the kernel '{}' is needed, but {}\n{}", launch.tactic, compiled.flaw, candidate.source);
-  const auto [binary, is_new] = binaries_.try_emplace(candidate.source, plan_.binaries.size());
-  if (is_new) plan_.binaries.push_back({candidate.kernel_name, compiled.cubin});
-  launch.binary = binary->second;
+  launch.binary = binary_of(candidate);
   const std::vector<int>& buffers = program_.segments[segment].steps[step].buffers;
   for_each_address(launch, [&](runtime::Address& address) {
     const bool is_packed = address.buffer == static_cast<int>(buffers.size());
@@ -95,23 +148,86 @@ runtime::Launch PlanBuilder::link(int segment, int step, const Candidate& candid
   return launch;
 }
 
+std::vector<runtime::Launch> PlanBuilder::link_group(int segment, const GroupChoice& group) {
+  const Candidate& candidate = *group.candidate;
+  const int count = group.end() - group.first;
+  const auto buffer_of = [&](int slot) {
+    for (int position = 0; position < count; ++position) {
+      const std::vector<int>& buffers = program_.segments[segment].steps[group.first + position].buffers;
+      if (slot < std::ssize(buffers)) return buffers[slot];
+      if (slot == std::ssize(buffers))
+        return packed_buffer(segment, group.first + position, candidate.members[position].packing);
+      slot -= static_cast<int>(buffers.size()) + 1;
+    }
+    const auto [table, is_new] = tables_.try_emplace({segment, candidate.table});
+    if (is_new) {
+      table->second =
+          add_constant(segment, Bytes::own(std::string(reinterpret_cast<const char*>(candidate.table.data()),
+                                                       candidate.table.size() * sizeof(int32_t))));
+    }
+    return table->second;
+  };
+  runtime::Launch whole = candidate.launch;
+  whole.binary = binary_of(candidate);
+  for_each_address(whole, [&](runtime::Address& address) { address.buffer = buffer_of(address.buffer); });
+  std::set<int> on_chip;
+  for (const int slot : candidate.on_chip) on_chip.insert(buffer_of(slot));
+  whole.super_kernel = {count,
+                        0,
+                        group.scope,
+                        std::string(form_name(candidate.form)),
+                        candidate.members[0].tactic,
+                        {on_chip.begin(), on_chip.end()},
+                        group.notes};
+  std::vector<runtime::Launch> launches = {whole};
+  for (int position = 1; position < count; ++position) {
+    launches.push_back({.when = whole.when,
+                        .binary = whole.binary,
+                        .blocks = 0,
+                        .threads = whole.threads,
+                        .tactic = candidate.members[position].tactic,
+                        .tensor_cores = candidate.members[position].tensor_cores,
+                        .super_kernel = {count, position}});
+  }
+  const Segment& source = program_.segments[segment];
+  for (int position = 0; position < count; ++position) {
+    for (const int buffer : source.steps[group.first + position].buffers) {
+      if (source.memory.buffers[buffer].place != Place::Constant)
+        launches[position].super_kernel.buffers.push_back(buffer);
+    }
+  }
+  return launches;
+}
+
 std::vector<runtime::Launch> PlanBuilder::link(int segment, const Selection& selection) {
-  const std::vector<Step>& steps = program_.segments[segment].steps;
-  const int count = static_cast<int>(steps.size());
-  std::vector<runtime::Launch> launches;
+  const int count = static_cast<int>(program_.segments[segment].steps.size());
+  std::vector<runtime::Launch> launches(count);
+  // Null for a super kernel's later members.
+  std::vector<const Candidate*> leaders = selection.candidates;
+  for (const GroupChoice& group : selection.groups) {
+    std::ranges::move(link_group(segment, group), launches.begin() + group.first);
+    std::fill(leaders.begin() + group.first, leaders.begin() + group.end(), nullptr);
+    leaders[group.first] = group.candidate;
+  }
+  const auto first_packing = [&](int step) {
+    if (leaders[step] == nullptr || !leaders[step]->chain) return Packing::None;
+    return leaders[step]->members.empty() ? leaders[step]->packing : leaders[step]->members[0].packing;
+  };
   bool reversed = false;
   for (int step = 0; step < count; ++step) {
-    const Candidate& candidate = *selection.candidates[step];
-    runtime::Launch& launch = launches.emplace_back(link(segment, step, candidate));
+    if (leaders[step] == nullptr) continue;
+    const Candidate& candidate = *leaders[step];
+    runtime::Launch& launch = launches[step];
+    if (candidate.members.empty()) launch = link(segment, step, candidate);
     reversed = selection.reverses && candidate.chain && !reversed;
     if (!candidate.chain) continue;
     launch.arguments[candidate.chain->reversed] = runtime::Integer{reversed ? 1 : 0};
     if (reversed) launch.tactic += " reversed";
 
     int next = step + 1;
-    while (next < count && !selection.candidates[next]->chain) ++next;
+    while (next < count && first_packing(next) == Packing::None) ++next;
     if (!selection.prefetches || next == count) continue;
-    const int weights = packed_buffer(segment, next, selection.candidates[next]->packing);
+    const int weights = packed_buffer(segment, next, first_packing(next));
     launch.arguments[candidate.chain->prefetch] = runtime::Address{weights};
     launch.arguments[candidate.chain->prefetch + 1] = runtime::Integer{
         minimum(plan_.segments[segment].memory.buffers[weights].byte_size(), kMostPrefetchBytes)};
@@ -124,11 +240,14 @@ runtime::Plan PlanBuilder::finish(const Reporter& reporter) {
   Compactor binaries(plan_.binaries);
   Compactor constants(plan_.constants);
   for (runtime::PlannedSegment& segment : plan_.segments) {
+    settle_arena(segment, typical_values(plan_.schedule.symbols));
     Compactor buffers(segment.memory.buffers);
     for (runtime::PlannedStep& step : segment.steps) {
       for (int& result : step.info.results) buffers.keep(result);
       for (runtime::Launch& launch : step.variants) {
         binaries.keep(launch.binary);
+        for (int& buffer : launch.super_kernel.on_chip) buffers.keep(buffer);
+        for (int& buffer : launch.super_kernel.buffers) buffers.keep(buffer);
         for_each_address(launch, [&](runtime::Address& address) { buffers.keep(address.buffer); });
       }
     }

@@ -7,36 +7,12 @@
 #include <sstream>
 
 #include "cuda/chain_search.h"
+#include "cuda/super/group.h"
 #include "cuda/workbench.h"
 #include "expr/traverse.h"
 #include "support/text.h"
 
 namespace ferrule::cuda {
-namespace {
-
-/// Orders of summation and 16-bit results differ by less; any fault in indexing by far more.
-constexpr double kLargestDistance = 1e-2;
-/// A timed graph repeats a launch for about this long, so that the graph's own start does not count.
-constexpr double kMicrosecondsAlone = 150;
-
-std::vector<int> cached_numbers(const DiskCache& cache, const std::string& key,
-                                const std::function<std::vector<int>()>& measure) {
-  const std::optional<std::string> found = cache.find(key);
-  std::istringstream text(found ? *found : cache.insert(key, fmt::format("{}", fmt::join(measure(), " "))));
-  return {std::istream_iterator<int>(text), {}};
-}
-
-bool reads_operand_from(const Step& step, int buffer) {
-  const auto holds = [&](int slot) { return slot >= 0 && step.buffers[slot] == buffer; };
-  if (const auto* conv = step.as<ConvAnchor>(); conv != nullptr && holds(conv->input.slot)) return true;
-  if (const auto* matmul = step.as<MatMulAnchor>();
-      matmul != nullptr && (holds(matmul->a.slot) || holds(matmul->b.slot)))
-    return true;
-  return std::ranges::any_of(post_order(expressions_of(step)),
-                             [&](const Expr& expr) { return expr.op() == Op::Load && holds(expr.id()); });
-}
-
-}  // namespace
 
 Tuner::Tuner(const Program& program, const Options& options, PlanBuilder& builder, KernelCompiler& compiler,
              const Reporter& reporter)
@@ -53,6 +29,13 @@ Workbench& Tuner::workbench() {
   if (!workbench_)
     workbench_ = std::make_unique<Workbench>(options_.device.value().ordinal, builder_.plan(), compiler_);
   return *workbench_;
+}
+
+std::vector<int> Tuner::remembered(const std::string& key,
+                                   const std::function<std::vector<int>()>& measure) const {
+  const std::optional<std::string> found = cache_.find(key);
+  std::istringstream text(found ? *found : cache_.insert(key, fmt::format("{}", fmt::join(measure(), " "))));
+  return {std::istream_iterator<int>(text), {}};
 }
 
 std::string Tuner::key_of(const Contest& contest) const {
@@ -76,7 +59,7 @@ std::vector<int> Tuner::measure_alone(const Contest& contest) {
   }
   // A part of a concatenation may be computed from another part, which must not turn to NaN.
   std::vector<int> poisoned = results;
-  std::erase_if(poisoned, [&](int result) { return reads_operand_from(step, result); });
+  std::erase_if(poisoned, [&](int result) { return reads(step, result); });
   bench.run_once(builder_.link(contest.segment, contest.step, contest.candidates.baseline), expected,
                  poisoned);
 
@@ -93,10 +76,7 @@ std::vector<int> Tuner::measure_alone(const Contest& contest) {
                       in_quotes(step.info.name), launch.tactic, distance));
       continue;
     }
-    if (repeats == 0) {
-      const double once = bench.time(std::vector{bench.capture({&launch, 1}, memory)}, 1)[0];
-      repeats = std::clamp(static_cast<int>(kMicrosecondsAlone / once), 2, 16);
-    }
+    if (repeats == 0) repeats = bench.repeats_for({&launch, 1}, memory);
     right.push_back(position);
     graphs.push_back(bench.capture({&launch, 1}, memory, repeats));
   }
@@ -117,8 +97,7 @@ std::vector<int> Tuner::measure_alone(const Contest& contest) {
 
 void Tuner::rank_alone(Contest& contest) {
   std::vector<Candidate> ranked;
-  for (const int position :
-       cached_numbers(cache_, "alone " + key_of(contest), [&] { return measure_alone(contest); })) {
+  for (const int position : remembered("alone " + key_of(contest), [&] { return measure_alone(contest); })) {
     ranked.push_back(contest.candidates.ranked.at(position));
   }
   if (ranked.empty()) {
@@ -134,11 +113,11 @@ void Tuner::refine_in_chain(int segment, std::span<const int64_t> symbols,
   std::string key = fmt::format("chain {}", options_.effort);
   for (const Contest* contest : contests) key += " " + key_of(*contest);
   selection =
-      selection_of(cached_numbers(cache_, key,
-                                  [&] {
-                                    return search_chain(workbench(), builder_, {segment, symbols, contests},
-                                                        options_.effort, reporter_);
-                                  }),
+      selection_of(remembered(key,
+                              [&] {
+                                return search_chain(workbench(), builder_, {segment, symbols, contests},
+                                                    options_.effort, reporter_);
+                              }),
                    contests);
 }
 

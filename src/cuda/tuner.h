@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -11,6 +12,9 @@
 namespace ferrule::cuda {
 
 class Workbench;
+
+/// Orders of summation and 16-bit results differ by less; any fault in indexing by far more.
+constexpr double kLargestDistance = 1e-2;
 
 /// The choice of a kernel for all steps of one structure at one size.
 struct Contest {
@@ -41,9 +45,13 @@ class Tuner {
   void refine_in_chain(int segment, std::span<const int64_t> symbols,
                        std::span<const Contest* const> contests, Selection& selection);
 
- private:
   Workbench& workbench();
+  /// Stands for the device, the step, its sizes and its candidates.
   std::string key_of(const Contest& contest) const;
+  /// What `measure` gave when it was first called with this key.
+  std::vector<int> remembered(const std::string& key, const std::function<std::vector<int>()>& measure) const;
+
+ private:
   /// The positions of the right candidates, the fastest first.
   std::vector<int> measure_alone(const Contest& contest);
 

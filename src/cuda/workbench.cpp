@@ -70,14 +70,26 @@ Workbench::Memory Workbench::separate_buffers(int segment, std::span<const int64
 
 Workbench::Memory Workbench::whole_segment(int segment, std::span<const int64_t> symbols) {
   Memory memory = separate_buffers(segment, symbols, {});
-  const ArenaPlacement placement = place_in_arena(plan_.segments[segment].memory, symbols);
-  char* arena = static_cast<char*>(memory.allocations.emplace_back(driver::allocate(placement.bytes)).get());
+  rearrange(memory, plan_.segments[segment].memory);
   for (int buffer = 0; buffer < static_cast<int>(memory.addresses.size()); ++buffer) {
     const Place place = buffer_of(memory, buffer).place;
-    if (place == Place::Arena) memory.addresses[buffer] = arena + placement.offsets[buffer];
     if (place == Place::Input || place == Place::Output) allocate_with_noise(memory, buffer);
   }
   return memory;
+}
+
+void Workbench::rearrange(Memory& memory, const SegmentMemory& layout) {
+  const ArenaPlacement placement = place_in_arena(layout, memory.symbols);
+  if (memory.arena == nullptr || placement.bytes > memory.arena_bytes) {
+    // With room to spare, most later layouts fit too.
+    memory.arena_bytes = memory.arena == nullptr ? placement.bytes : placement.bytes / 2 * 3;
+    memory.arena =
+        static_cast<char*>(memory.allocations.emplace_back(driver::allocate(memory.arena_bytes)).get());
+  }
+  for (size_t buffer = 0; buffer < layout.buffers.size(); ++buffer) {
+    if (layout.buffers[buffer].place == Place::Arena)
+      memory.addresses[buffer] = memory.arena + placement.offsets[buffer];
+  }
 }
 
 runtime::BoundLaunch Workbench::bind(const runtime::Launch& launch, Memory& memory) {
@@ -100,7 +112,12 @@ runtime::BoundLaunch Workbench::bind(const runtime::Launch& launch, Memory& memo
       kernels_.try_emplace(launch.binary, binary.cubin.view(), binary.kernel_name).first->second;
   kernel.allow_shared_bytes(launch.shared_bytes);
   auto* failure = static_cast<int32_t*>(scratch_.get()) + kSumBytes / sizeof(int32_t);
-  return {launch, kernel, {memory.symbols, memory.addresses, failure, 0}};
+  void* scratch = nullptr;
+  if (const int bytes = runtime::scratch_bytes(launch); bytes > 0) {
+    scratch = memory.allocations.emplace_back(driver::allocate(bytes)).get();
+    stream_.fill(scratch, 0, bytes);
+  }
+  return {launch, kernel, {memory.symbols, memory.addresses, failure, 0, scratch}};
 }
 
 void Workbench::run_once(const runtime::Launch& launch, Memory& memory, std::span<const int> results) {
@@ -137,6 +154,12 @@ driver::Graph Workbench::capture(std::span<const runtime::Launch> launches, Memo
       for (const runtime::BoundLaunch& launch : bound) launch.enqueue(stream_, plan_.dependent_launch);
     }
   });
+}
+
+int Workbench::repeats_for(std::span<const runtime::Launch> launches, Memory& memory) {
+  constexpr double kMicrosecondsAlone = 150;
+  const double once = time(std::vector{capture(launches, memory)}, 1)[0];
+  return std::clamp(static_cast<int>(kMicrosecondsAlone / once), 2, 16);
 }
 
 std::vector<double> Workbench::time(std::span<const driver::Graph> graphs, int rounds) {

@@ -20,6 +20,8 @@ class Workbench {
     std::vector<int64_t> symbols;
     std::vector<void*> addresses;
     std::vector<std::shared_ptr<void>> allocations;
+    char* arena = nullptr;
+    int64_t arena_bytes = 0;
   };
 
   /// Gives each of `buffers` that is no constant memory of its own, filled with noise.
@@ -27,12 +29,17 @@ class Workbench {
   /// Lays out the whole segment as a run does.
   Memory whole_segment(int segment, std::span<const int64_t> symbols);
 
+  /// Moves the arena's buffers to where `layout` has them. Graphs that were captured before stay valid.
+  static void rearrange(Memory& memory, const SegmentMemory& layout);
+
   /// Runs a launch once, with `results` first filled with NaN, and waits.
   void run_once(const runtime::Launch& launch, Memory& memory, std::span<const int> results);
   /// The largest relative L2 distance between `buffers` of the two.
   double distance(const Memory& actual, const Memory& expected, std::span<const int> buffers);
 
   driver::Graph capture(std::span<const runtime::Launch> launches, Memory& memory, int repeats = 1);
+  /// So many that the start of their graph does not count.
+  int repeats_for(std::span<const runtime::Launch> launches, Memory& memory);
   /// The median microseconds of each graph. They take turns, so that a drifting clock favours none.
   std::vector<double> time(std::span<const driver::Graph> graphs, int rounds);
 

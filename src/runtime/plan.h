@@ -59,7 +59,7 @@ struct MemberTicks {};
 using Argument = std::variant<Address, Integer, TensorMap, FailureFlag, Scratch, MemberTicks>;
 
 /// A step's part in a super kernel. The first member's launch does the work of all. The others have a variant
-/// of no blocks under the same condition, and leave all but `position` and `members` empty.
+/// of no blocks under the same condition, and set only `members`, `position` and `buffers`.
 struct Membership {
   /// 0 for an ordinary launch.
   int members = 0;
@@ -74,6 +74,8 @@ struct Membership {
   std::vector<int> on_chip = {};
   /// Why the scope split before this step, and whether it is slower than separate launches.
   std::vector<std::string> notes = {};
+  /// Those that this member itself reads or writes, apart from constants.
+  std::vector<int> buffers = {};
 
   bool operator==(const Membership&) const = default;
 };

@@ -65,6 +65,7 @@ void validate_super_kernel(const PlannedSegment& segment, int64_t step, const La
              first + own.members <= std::ssize(segment.steps),
          "a super kernel's members are steps of its segment");
   for (const int buffer : own.on_chip) expect_position(buffer, segment.memory.buffers, "buffer");
+  for (const int buffer : own.buffers) expect_position(buffer, segment.memory.buffers, "buffer");
   expect(own.position == 0 || launch.blocks.is(0), "only a super kernel's first member is launched");
   for (int position = 0; position < (own.position == 0 ? own.members : 1); ++position) {
     expect(std::ranges::any_of(segment.steps[first + position].variants,

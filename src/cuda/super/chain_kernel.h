@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cuda/super/group.h"
+
+namespace ferrule::cuda {
+
+/// The most that every chip with clusters allows.
+constexpr int kLargestChainCluster = 8;
+
+/// Runs all members in one block or one cluster. Tensors between them stay in shared memory where they fit.
+std::vector<Candidate> chain_candidates(const GroupRequest& request);
+
+/// Whether the work is so little that a few multiprocessors should be quicker than launches.
+bool suits_a_chain(const GroupRequest& request);
+
+}  // namespace ferrule::cuda

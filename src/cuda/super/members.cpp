@@ -1,0 +1,173 @@
+#include "cuda/super/members.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cuda/candidates.h"
+#include "cuda/generic_kernels.h"
+#include "cuda/kernel_interface.h"
+#include "support/error.h"
+#include "support/hash.h"
+
+namespace ferrule::cuda {
+namespace {
+
+constexpr std::string_view kGridConstant = "const __grid_constant__ ";
+/// Enough to reach past the tactics that cannot be members.
+constexpr std::array<size_t, 2> kMemberSearchDepths = {3, 24};
+
+}  // namespace
+
+bool depends_on(const Step& later, const Step& earlier) {
+  const bool scatters = later.as<ScatterAnchor>() != nullptr || earlier.as<ScatterAnchor>() != nullptr;
+  return std::ranges::any_of(later.buffers, [&](int buffer) {
+    if (writes(earlier, buffer) && (scatters || reads(later, buffer))) return true;
+    // Parts of a concatenation never overlap, but a scatter changes what was there.
+    return scatters && writes(later, buffer) && reads(earlier, buffer);
+  });
+}
+
+std::vector<int> levels_of(const GroupView& group) {
+  std::vector<int> levels(group.count, 0);
+  for (int later = 0; later < group.count; ++later) {
+    for (int earlier = 0; earlier < later; ++earlier) {
+      if (depends_on(group.member(later).step, group.member(earlier).step))
+        levels[later] = std::max(levels[later], levels[earlier] + 1);
+    }
+  }
+  return levels;
+}
+
+const Candidate* first_member_in(std::span<const Candidate> ranked) {
+  const auto found = std::ranges::find_if(ranked, [](const Candidate& kernel) {
+    return kernel.tiling && kernel.launch.threads <= kMostMemberThreads &&
+           team_bytes(kernel) <= (96 << 10) * (kernel.tiling->asynchronous ? 2 : 1);
+  });
+  return found == ranked.end() ? nullptr : &*found;
+}
+
+Candidate member_kernel(const StepView& view, const Target& target, std::span<const int64_t> symbols,
+                        int64_t busy_threads) {
+  const bool is_matrix = view.step.as<ConvAnchor>() != nullptr || view.step.as<MatMulAnchor>() != nullptr;
+  const bool has_own_kernels =
+      view.step.as<AttentionAnchor>() != nullptr || (is_matrix && !has_few_rows(view.step, symbols));
+  for (const size_t depth : kMemberSearchDepths) {
+    if (!has_own_kernels) break;
+    const CandidateList list = list_candidates(view, target, symbols, depth);
+    if (const Candidate* kernel = first_member_in(list.ranked)) return *kernel;
+  }
+  for (const size_t depth : {size_t{1}, kMemberSearchDepths[0], kMemberSearchDepths[1]}) {
+    const std::vector<Candidate> generic = generic_candidates(view, symbols, depth, busy_threads);
+    if (const Candidate* kernel = first_member_in(generic)) return *kernel;
+  }
+  internal_error("no kernel of step '{}' can join a super kernel", view.step.info.name);
+}
+
+int team_bytes(const Candidate& kernel) {
+  return (kernel.launch.shared_bytes + kernel.tiling.value_or(Tiling{}).array_bytes + 127) / 128 * 128;
+}
+
+int most_threads_beside(const Candidate& kernel) {
+  if (kernel.text.resident > 0) return kernel.text.resident * kernel.launch.threads;
+  return kernel.launch.tactic.starts_with("tiled") ? kMostMemberThreads : 2 * kMostMemberThreads;
+}
+
+MemberWriter::MemberWriter(const GroupView& group, std::string header, bool early_start)
+    : group_(group), early_start_(early_start) {
+  whole_.text.header = std::move(header);
+  whole_.launch.when = boolean(true);
+  add_parameter({"u64*", "ticks"}, runtime::MemberTicks{});
+  add_parameter({"i32*", "failure"}, runtime::FailureFlag{});
+  whole_.text.parameters.push_back({"i32", "failure_code"});
+}
+
+void MemberWriter::add_parameter(Parameter parameter, runtime::Argument argument) {
+  whole_.text.parameters.push_back(std::move(parameter));
+  whole_.launch.arguments.push_back(std::move(argument));
+}
+
+std::string MemberWriter::function_of(const Candidate& kernel) {
+  const auto [entry, is_new] =
+      functions_.try_emplace(kernel.source, fmt::format("kernel{}", functions_.size()));
+  if (!is_new) return entry->second;
+  const std::string include = fmt::format("#include \"{}\"\n", kernel.text.header);
+  if (includes_.find(include) == std::string::npos) includes_ += include;
+  std::vector<Parameter> parameters = kernel.text.parameters;
+  for (Parameter& parameter : parameters) {
+    if (parameter.type.starts_with(kGridConstant))
+      parameter.type = fmt::format("const {}&", parameter.type.substr(kGridConstant.size()));
+  }
+  whole_.text.definitions +=
+      fmt::format("namespace {} {{\n{}\n__forceinline__ void run({}) {{\n{}}}\n}}\n\n", entry->second,
+                  kernel.text.definitions, declarations(parameters), kernel.text.body);
+  return entry->second;
+}
+
+std::string MemberWriter::add_member(const Candidate& kernel, const TeamPlace& place,
+                                     const std::map<std::string, int64_t>& constants,
+                                     const Redirect& redirect) {
+  const int position = static_cast<int>(whole_.members.size());
+  const Tiling& tiling = kernel.tiling.value();
+  whole_.members.push_back({kernel.packing, kernel.launch.tactic, kernel.launch.tensor_cores});
+  whole_.launch.when = whole_.launch.when && kernel.launch.when && less(tiling.tiles, int64_t{1} << 30);
+  add_parameter({"u32", fmt::format("tiles{}", position)}, runtime::Integer{tiling.tiles});
+
+  Candidate renumbered;
+  append_arguments(renumbered, group_, position, kernel.launch.arguments);
+  std::vector<std::string> passed;
+  for (const runtime::Argument& argument : renumbered.launch.arguments) {
+    if (std::holds_alternative<runtime::FailureFlag>(argument)) {
+      passed.insert(passed.end(), {"failure", fmt::format("failure_code + {}", position)});
+      continue;
+    }
+    const Parameter& own = kernel.text.parameters.at(passed.size());
+    const Parameter parameter{own.type, fmt::format("member{}_{}", position, own.name)};
+    const auto* address = std::get_if<runtime::Address>(&argument);
+    const std::optional<std::string> other =
+        address != nullptr && redirect ? redirect(parameter, address->buffer) : std::nullopt;
+    passed.push_back(other.value_or(parameter.name));
+    if (other) continue;
+    if (std::holds_alternative<runtime::TensorMap>(argument)) {
+      map_parameters_.push_back(parameter);
+      map_arguments_.push_back(argument);
+    } else {
+      add_parameter(parameter, argument);
+    }
+  }
+
+  const std::string function = function_of(kernel);
+  std::string more;
+  for (const auto& [name, value] : constants) more += fmt::format(", {} = {}", name, value);
+  whole_.text.definitions += fmt::format(
+      R"(struct Place{} {{
+  static constexpr int kPosition = {}, kThreads = {}, kTeams = {}, kFirstThread = {}, kFirstBarrier = {};
+  static constexpr int kSharedOffset = {}, kSharedBytes = {}{};
+  static constexpr bool kAsynchronous = {};
+}};
+
+)",
+      position, position, kernel.launch.threads, place.teams, place.first_thread, place.first_barrier,
+      place.shared_offset, team_bytes(kernel), more, tiling.asynchronous);
+  return fmt::format("[&] {{ {}{}::run({}); }}", early_start_ ? "" : "await_previous_kernel(); ", function,
+                     fmt::join(passed, ", "));
+}
+
+Candidate MemberWriter::finish(std::string_view kind, runtime::Launch launch, int resident,
+                               const std::string& body) {
+  for (size_t i = 0; i < map_parameters_.size(); ++i) add_parameter(map_parameters_[i], map_arguments_[i]);
+  launch.when = whole_.launch.when;
+  launch.arguments = std::move(whole_.launch.arguments);
+  launch.tensor_cores = std::ranges::any_of(whole_.members, &Member::tensor_cores);
+  whole_.launch = std::move(launch);
+  KernelText& text = whole_.text;
+  text.definitions = fmt::format("#include \"member_names.cuh\"\n{}\n{}", includes_, text.definitions);
+  text.body = body;
+  text.resident = resident;
+  whole_.kernel_name = fmt::format("ferrule_{}_{}", kind, digest(text.definitions + body).hex().substr(0, 6));
+  write_source(whole_);
+  return std::move(whole_);
+}
+
+}  // namespace ferrule::cuda

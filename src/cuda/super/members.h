@@ -1,0 +1,75 @@
+// What chains and persistent kernels share: each member's kernel, and the source that calls them all.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "cuda/super/group.h"
+
+namespace ferrule::cuda {
+
+/// More would leave too few registers for a member on tensor cores.
+constexpr int kMostMemberThreads = 512;
+/// Barrier 0 is the block's, and kernels have 1 and 2 for themselves.
+constexpr int kFirstTeamBarrier = 3;
+constexpr int kTeamBarriers = 13;
+/// The seats and the task, with the padding that aligns what follows them.
+constexpr int kMemberStaticBytes = 2048;
+
+/// Whether a step has to wait for an earlier one.
+bool depends_on(const Step& later, const Step& earlier);
+/// For each member, the length of the longest path of members that it depends on.
+std::vector<int> levels_of(const GroupView& group);
+
+/// The first that can be a member; null if there is none.
+const Candidate* first_member_in(std::span<const Candidate> ranked);
+/// The best by the cost models, for a launch of so many blocks and threads in all.
+Candidate member_kernel(const StepView& view, const Target& target, std::span<const int64_t> symbols,
+                        int64_t busy_threads);
+
+/// The shared memory of one of its teams.
+int team_bytes(const Candidate& kernel);
+/// The threads on a multiprocessor that leave it the registers it needs.
+int most_threads_beside(const Candidate& kernel);
+
+/// Where a member's teams are in a block.
+struct TeamPlace {
+  int teams = 1;
+  int first_thread = 0;
+  int first_barrier = kFirstTeamBarrier;
+  int shared_offset = 0;
+};
+
+/// Gathers members into one kernel. Its first parameters are `ticks`, `failure` and `failure_code`.
+class MemberWriter {
+ public:
+  MemberWriter(const GroupView& group, std::string header, bool early_start);
+
+  void add_parameter(Parameter parameter, runtime::Argument argument);
+
+  /// Given a member's pointer parameter and its slot, returns the code to pass in its place, if any.
+  using Redirect = std::function<std::optional<std::string>(const Parameter& parameter, int slot)>;
+
+  /// Defines `PlaceN` with `constants` besides its teams', and the parameter `tilesN`. Returns a lambda that
+  /// runs one tile. Members are added in order.
+  std::string add_member(const Candidate& kernel, const TeamPlace& place,
+                         const std::map<std::string, int64_t>& constants, const Redirect& redirect = {});
+
+  /// `launch` lacks its condition and arguments.
+  Candidate finish(std::string_view kind, runtime::Launch launch, int resident, const std::string& body);
+
+ private:
+  std::string function_of(const Candidate& kernel);
+
+  GroupView group_;
+  bool early_start_;
+  Candidate whole_;
+  std::string includes_;
+  std::map<std::string, std::string> functions_;
+  /// Tensor maps are aligned, so they come together at the end.
+  std::vector<Parameter> map_parameters_;
+  std::vector<runtime::Argument> map_arguments_;
+};
+
+}  // namespace ferrule::cuda
