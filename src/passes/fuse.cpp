@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "expr/traverse.h"
+#include "passes/depth_to_space.h"
 #include "passes/editing.h"
 #include "passes/operand_windows.h"
 
@@ -180,6 +181,10 @@ class Fuser {
       if (step_of_[producer] != step) return std::nullopt;
       auto found = invert_access(access, output_of(position).shape, graph_.values[source],
                                  fusion_.placed[producer].coordinates);
+      if (const auto* conv = anchor.as<Conv>(); conv != nullptr && !found) {
+        found = invert_depth_to_space(access, output_of(position).shape, graph_.values[source].shape,
+                                      conv->groups, fusion_.placed[producer].coordinates);
+      }
       if (!found || (coordinates && coordinates != found)) return std::nullopt;
       coordinates = std::move(found);
     }

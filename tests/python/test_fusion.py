@@ -103,6 +103,31 @@ MODELS = {
         {"wl": (16, 16, 1, 1), "wr": (24, 16, 1, 1), "wy": (8, 40, 1, 1)},
         ["conv", "conv", "conv"],
     ),
+    "transposed_convolution_into_a_concatenation": (
+        """(float[2, 16, 6, 10] x) => (float[2, 8, 6, 10] y) {
+            skipped = Conv(x, ws)
+            small = Conv<strides = [2, 2]>(skipped, wd)
+            large = ConvTranspose<strides = [2, 2]>(small, wu, bias)
+            both = Concat<axis = 1>(skipped, large)
+            y = Conv(both, wy)
+        }""",
+        {
+            "ws": (16, 16, 1, 1),
+            "wd": (32, 16, 1, 1),
+            "wu": (32, 24, 2, 2),
+            "bias": (24,),
+            "wy": (8, 40, 1, 1),
+        },
+        ["conv", "conv", "conv", "conv"],
+    ),
+    "grouped_transposed_convolution_of_unequal_strides": (
+        """(float[2, 16, 3, 4, 5] x) => (float[2, 16, 8, 4, 15] y) {
+            large = ConvTranspose<strides = [2, 1, 3], group = 2>(x, wu)
+            y = Relu(large)
+        }""",
+        {"wu": (16, 8, 4, 1, 3)},
+        ["conv"],
+    ),
 }
 
 
