@@ -123,7 +123,7 @@ passes::Options pass_options(const BuildOptions& options, const Model& model) {
   const std::optional<int> architecture = architecture_of(options.target);
   result.for_gpu = architecture.has_value();
   result.tensor_cores = architecture && cuda::has_matrix_kernel(*architecture);
-  result.fold_norms = architecture == 90;
+  result.fold_norms = result.pair_products = architecture == 90;
   result.keep_fp32 = origins_matching(options.keep_fp32, model, "fp32");
   result.keep_fp16 = origins_matching(options.keep_fp16, model, "fp16");
   if (!options.scales.empty() && options.precision == "int8") result.scales = options.scales;

@@ -4,6 +4,7 @@
 #include "passes/fuse.h"
 #include "passes/gather_scopes.h"
 #include "passes/merge_steps.h"
+#include "passes/pair_products.h"
 #include "passes/passes.h"
 #include "passes/plan_memory.h"
 #include "passes/split_segments.h"
@@ -64,6 +65,7 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
       merge_row_steps(program.segments.back(), typical, options.scopes);
       if (options.tensor_cores) merge_attention_steps(program.segments.back(), options.scopes);
       if (options.fold_norms) fold_norms(program.segments.back(), constants, typical, options.scopes);
+      if (options.pair_products) pair_products(program.segments.back());
     }
   }
   gather_scopes(program.segments, options.scopes, reporter);

@@ -31,6 +31,8 @@ struct Options {
   /// Origins that stay out of int8.
   std::set<int> keep_fp16;
   ScopeMap scopes;
+  /// Order steps for Hopper's matrix kernel, which runs shortcuts and siblings in one launch.
+  bool pair_products = false;
 };
 
 /// Runs every pass, in order.
