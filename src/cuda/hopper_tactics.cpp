@@ -31,7 +31,9 @@ int early_registers(const HopperTactic& tactic, const MatrixEpilogue& epilogue) 
 /// For what is kept of each row, and for the columns' constants beyond a bias.
 int held_registers(const HopperTactic& tactic, const MatrixEpilogue& epilogue) {
   const int held = 2 * epilogue.row_values * tactic.blocks + std::max(epilogue.column_bytes - 32, 0) / 4;
-  return (held > 0 ? held + 8 : 0) + (epilogue.summed_span > 0 ? 4 * tactic.blocks + 4 : 0);
+  // An earlier product's results come when the constants have gone to shared memory.
+  const int results = tactic.held_bytes > 0 ? sums_per_thread(tactic) * tactic.held_bytes / 4 + 16 : 0;
+  return std::max(held > 0 ? held + 8 : 0, results) + (epilogue.summed_span > 0 ? 4 * tactic.blocks + 4 : 0);
 }
 
 /// Nine warps leave a thread 168 registers, and thirteen 128.
@@ -44,8 +46,36 @@ bool needs_more_registers(const HopperTactic& tactic, const MatrixEpilogue& epil
                                   (tactic.groups == 2 ? 168 : 128);
 }
 
-/// In cycles of one multiprocessor, without what all tactics pay alike. The constants are a fit to some 8,000
-/// timings on an H100.
+/// Adds the tactic at each residency, with as many stages as fit.
+void add_residencies(std::vector<HopperTactic>& tactics, HopperTactic tactic, const MatrixProblem& problem,
+                     const MatrixEpilogue& epilogue, int64_t rows, const Target& target) {
+  const int64_t blocks =
+      tiles_along(rows, tactic.rows()) * tiles_along(problem.columns, tactic.columns) * tactic.splits;
+  const int64_t turns = tiles_along(blocks, target.multiprocessors);
+  if (tactic.ping_pong && turns < 2) return;
+  if (tactic.splits > 1 && (turns > 2 || problem.depth_steps < 2 * int64_t{tactic.splits})) return;
+  const int64_t steps = tiles_along(problem.depth_steps, tactic.splits);
+  // One block more than the grid needs leaves room for the next kernel to start.
+  const int64_t most = std::min<int64_t>(tactic.resident_by_registers(epilogue), turns + 1);
+  int previous_stages = 0;
+  for (tactic.resident = 1; tactic.resident <= most; ++tactic.resident) {
+    const int64_t rounds = tiles_along(turns, tactic.resident);
+    if ((tactic.splits > 1 && rounds > 1) || (tactic.stagings > 1 && rounds == 1)) continue;
+    tactic.stages = 0;
+    const int room = shared_bytes_for_each(tactic.resident) - tactic.shared_bytes(epilogue);
+    // A stage is let go only when the next has been started on, so two are the least that can make progress.
+    const int64_t useful = std::clamp<int64_t>(steps * rounds, 2, kMostStages);
+    tactic.stages =
+        static_cast<int>(std::min<int64_t>(room / ((tactic.rows() + tactic.columns) * kDepthBytes), useful));
+    const bool repeats_previous = tactic.stages == previous_stages && tactic.resident > turns;
+    if (tactic.stages >= (steps > 4 ? 3 : 2) && !repeats_previous) tactics.push_back(tactic);
+    previous_stages = tactic.stages;
+  }
+}
+
+}  // namespace
+
+// The constants are a fit to some 8,000 timings on an H100.
 double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem,
                         const MatrixEpilogue& epilogue, int64_t rows, const Target& target) {
   const double tile_rows = tactic.rows();
@@ -84,35 +114,6 @@ double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem
          2 * finishing * (1 - 1 / overlapping);
 }
 
-/// Adds the tactic at each residency, with as many stages as fit.
-void add_residencies(std::vector<HopperTactic>& tactics, HopperTactic tactic, const MatrixProblem& problem,
-                     const MatrixEpilogue& epilogue, int64_t rows, const Target& target) {
-  const int64_t blocks =
-      tiles_along(rows, tactic.rows()) * tiles_along(problem.columns, tactic.columns) * tactic.splits;
-  const int64_t turns = tiles_along(blocks, target.multiprocessors);
-  if (tactic.ping_pong && turns < 2) return;
-  if (tactic.splits > 1 && (turns > 2 || problem.depth_steps < 2 * int64_t{tactic.splits})) return;
-  const int64_t steps = tiles_along(problem.depth_steps, tactic.splits);
-  // One block more than the grid needs leaves room for the next kernel to start.
-  const int64_t most = std::min<int64_t>(tactic.resident_by_registers(epilogue), turns + 1);
-  int previous_stages = 0;
-  for (tactic.resident = 1; tactic.resident <= most; ++tactic.resident) {
-    const int64_t rounds = tiles_along(turns, tactic.resident);
-    if ((tactic.splits > 1 && rounds > 1) || (tactic.stagings > 1 && rounds == 1)) continue;
-    tactic.stages = 0;
-    const int room = shared_bytes_for_each(tactic.resident) - tactic.shared_bytes(epilogue);
-    // A stage is let go only when the next has been started on, so two are the least that can make progress.
-    const int64_t useful = std::clamp<int64_t>(steps * rounds, 2, kMostStages);
-    tactic.stages =
-        static_cast<int>(std::min<int64_t>(room / ((tactic.rows() + tactic.columns) * kDepthBytes), useful));
-    const bool repeats_previous = tactic.stages == previous_stages && tactic.resident > turns;
-    if (tactic.stages >= (steps > 4 ? 3 : 2) && !repeats_previous) tactics.push_back(tactic);
-    previous_stages = tactic.stages;
-  }
-}
-
-}  // namespace
-
 int shared_bytes_for_each(int resident) {
   return kSharedBytesPerMultiprocessor / resident - kSharedBytesReservedPerBlock;
 }
@@ -144,6 +145,10 @@ int HopperTactic::shared_bytes(const MatrixEpilogue& epilogue) const {
          4 * groups * columns / 8 * epilogue.column_bytes + kBarrierBytes;
 }
 
+Expr HopperTactic::tiles(const MatrixProblem& problem) const {
+  return ceil_div(problem.rows, rows() * sharers) * ceil_div(problem.columns, columns);
+}
+
 std::string HopperTactic::name() const {
   std::string text =
       fmt::format("wgmma {}x{} groups {} stages {} resident {}", rows(), columns, groups, stages, resident);
@@ -159,6 +164,12 @@ std::vector<HopperTactic> hopper_tactics(const MatrixProblem& problem, const Hop
   std::vector<HopperTactic> tactics;
   const auto add = [&](HopperTactic tactic) {
     if (tactic.groups == 1 && sums_per_thread(tactic) > 128) return;
+    // Results that are held come from whole sums, and need room beside the next.
+    tactic.held_bytes = problem.held_bytes;
+    const int most_held = tactic.groups > 2 ? 120 : 192;
+    if (tactic.held_bytes > 0 &&
+        (tactic.splits > 1 || sums_per_thread(tactic) * (4 + tactic.held_bytes) / 4 > most_held))
+      return;
     // Blocks that share a tile's depth deal out its columns in 32s.
     const int span = epilogues.direct.summed_span;
     if (span > 0 && (tactic.columns % span != 0 || (tactic.splits > 1 && span > 32))) return;

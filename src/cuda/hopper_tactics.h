@@ -27,6 +27,8 @@ struct HopperTactic {
   int sharers = 1;
   /// The producer is a whole warp group, which gives its registers to the consumers.
   bool trades_registers = false;
+  /// As in MatrixProblem.
+  int held_bytes = 0;
 
   int rows() const { return 64 * (ping_pong ? 1 : groups) * blocks; }
   int threads() const { return 128 * groups + (trades_registers ? 128 : 32); }
@@ -35,6 +37,8 @@ struct HopperTactic {
   /// The most blocks on a multiprocessor that leave each thread the registers it needs.
   int resident_by_registers(const MatrixEpilogue& epilogue) const;
   int shared_bytes(const MatrixEpilogue& epilogue) const;
+  /// Those that share their weights count as one.
+  Expr tiles(const MatrixProblem& problem) const;
   std::string name() const;
 };
 
@@ -49,6 +53,10 @@ struct HopperEpilogues {
 
 /// The shared memory that each of so many blocks on a multiprocessor can have.
 int shared_bytes_for_each(int resident);
+
+/// In cycles of one multiprocessor, without what all tactics pay alike.
+double estimated_cycles(const HopperTactic& tactic, const MatrixProblem& problem,
+                        const MatrixEpilogue& epilogue, int64_t rows, const Target& target);
 
 /// Every legal tactic that makes sense for this many rows, the most promising first.
 std::vector<HopperTactic> hopper_tactics(const MatrixProblem& problem, const HopperEpilogues& epilogues,

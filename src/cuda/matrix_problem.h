@@ -41,6 +41,9 @@ struct MatrixProblem {
   /// Without its box's height.
   runtime::TensorMap input;
 
+  /// Of each element of an earlier product's results, which wait in registers for this one's epilogue.
+  int held_bytes = 0;
+
   int column_axis = 0;
   /// The sizes at which all this is within the hardware's limits.
   Expr when;

@@ -42,7 +42,21 @@ struct Window {
   int pad_y;
 };
 
-template <class Tile, class Epilogue>
+/// The blocks that deal out a product's tiles. sm90_joined.cuh has the other forms of this and the next.
+struct WholeGrid {
+  static u32 index() { return blockIdx.x; }
+  static u32 count() { return gridDim.x; }
+};
+
+/// A second product for the same tiles, whose depth comes before the problem's own.
+template <class Tile>
+struct NoShortcut {
+  using OutputTile = Tile;
+  static constexpr bool kExists = false;
+  static constexpr int depth_steps = 0;
+};
+
+template <class Tile, class Epilogue, class Blocks = WholeGrid, class Shortcut = NoShortcut<Tile>>
 class MatrixKernel {
   static constexpr int kTeams = Tile::kPingPong ? Tile::kGroups : 1;
   static constexpr int kRows = 64 * Tile::kGroups * Tile::kBlocks / kTeams;
@@ -51,14 +65,15 @@ class MatrixKernel {
   static constexpr bool kHasCluster = Tile::kSplits * kSharers > 1;
   static constexpr int kWarps = 4 * Tile::kGroups;
   /// After a trade. Three groups start with 168 registers each, and four with 128.
-  static constexpr int kProducerRegisters = Tile::kGroups > 2                     ? 32
-                                            : kSharers > 1 && Tile::kTakesWindows ? 40
-                                                                                  : 24;
+  static constexpr bool kHasBusyProducer = (kSharers > 1 && Tile::kTakesWindows) || Shortcut::kExists;
+  static constexpr int kProducerRegisters = Tile::kGroups > 2 ? 32 : kHasBusyProducer ? 40 : 24;
   static constexpr int kConsumerRegisters =
       ((Tile::kGroups > 2 ? 512 : 504) - kProducerRegisters) / Tile::kGroups;
   static constexpr int kInputBytes = kRows * 128;
   static constexpr int kStageBytes = kInputBytes + kColumns * 128;
-  using Output = OutputFor<Tile, Epilogue>;
+  /// Whether the shortcut has sums of its own, which the epilogue turns into results and holds.
+  static constexpr bool kHolds = !kSame<typename Shortcut::OutputTile, Tile>;
+  using Output = OutputFor<typename Shortcut::OutputTile, Epilogue>;
   using PerColumn = typename Epilogue::PerColumn;
   using Mine = Octets<Tile>;
   using Sum = typename Tile::Sum;
@@ -84,9 +99,11 @@ class MatrixKernel {
 
  public:
   /// Shared memory: the output's own, the ring, each warp's per-column operands, barriers.
-  MatrixKernel(char* shared, const MatrixProblem& problem)
+  MatrixKernel(char* shared, const MatrixProblem& problem, Blocks blocks = {}, Shortcut shortcut = {})
       : shared_(shared),
         problem_(problem),
+        blocks_(blocks),
+        shortcut_(shortcut),
         ring_(shared_address(shared) + Output::kSharedBytes),
         column_operands_(
             reinterpret_cast<PerColumn*>(shared + Output::kSharedBytes + problem.stages * kStageBytes)),
@@ -95,8 +112,9 @@ class MatrixKernel {
         column_tiles_((problem.columns + kColumns - 1) / kColumns),
         tiles_((problem.rows + kRows * kSharers - 1) / (kRows * kSharers) * column_tiles_) {
     const int rank = Tile::kSplits > 1 ? blockIdx.y : 0;
-    first_step_ = problem.depth_steps * rank / Tile::kSplits;
-    steps_ = problem.depth_steps * (rank + 1) / Tile::kSplits - first_step_;
+    const int depth_steps = shortcut.depth_steps + problem.depth_steps;
+    first_step_ = depth_steps * rank / Tile::kSplits;
+    steps_ = depth_steps * (rank + 1) / Tile::kSplits - first_step_;
   }
 
   void run(const TensorMap& input, const Window& window, const TensorMap& result, const TensorMap& addend,
@@ -113,6 +131,9 @@ class MatrixKernel {
         empty_[lane].initialize(kWarps / kTeams * kSharers);
       }
       if (lane == 0) prefetch(input);
+      if constexpr (Shortcut::kExists) {
+        if (lane == 0) prefetch(shortcut_.input);
+      }
     } else if (warp < kWarps) {
       output.set_up();
     }
@@ -163,64 +184,87 @@ class MatrixKernel {
     }
   }
 
-  void produce(const TensorMap& input, const Window& window) const {
+  /// `step` counts from this block's first.
+  void load_weights(int stage, int step, int column) const {
     const int padded_columns = (problem_.columns + 31) / 32 * 32;
-    const auto load_weights = [&](int stage, int step, int column) {
-      const int bytes = min(kColumns, padded_columns - column) * 128;
-      full_[stage].arrive_and_expect(kInputBytes + bytes);
-      const int share = bytes / kSharers;
-      load_bytes<kSharers>(
-          ring_ + stage * kStageBytes + kInputBytes + sharer() * share,
-          problem_.weights + (i64{first_step_ + step} * padded_columns + column) * 128 + sharer() * share,
-          share, full_[stage]);
-    };
+    const int bytes = min(kColumns, padded_columns - column) * 128;
+    full_[stage].arrive_and_expect(kInputBytes + bytes);
+    const char* weights = problem_.weights;
+    step += first_step_ - shortcut_.depth_steps;
+    if constexpr (Shortcut::kExists) {
+      if (step < 0) weights = shortcut_.weights;
+      if (step < 0) step += shortcut_.depth_steps;
+    }
+    const int share = bytes / kSharers;
+    load_bytes<kSharers>(ring_ + stage * kStageBytes + kInputBytes + sharer() * share,
+                         weights + (i64{step} * padded_columns + column) * 128 + sharer() * share, share,
+                         full_[stage]);
+  }
+
+  /// Fills a stage for each of this block's steps from `begin` to `end`, with the input's depth from `first`.
+  void load_steps(const TensorMap& input, const Window& window, int first, int begin, int end, Corner corner,
+                  int preloaded, Ring& ring) const {
+    const bool is_matrix = !Tile::kTakesWindows || window.filter_width == 0;
+    const int first_tap = Tile::kTakesWindows ? first / window.steps_per_tap : 0;
+    const u32 line = static_cast<u32>(corner.row) / window.output_width;
+    u32 image = line / window.output_height;
+    int x = (corner.row - line * window.output_width) * window.stride_x - window.pad_x;
+    int y = (line - image * window.output_height) * window.stride_y - window.pad_y;
+    int slice = first - first_tap * window.steps_per_tap;
+    int tap_y = is_matrix ? 0 : first_tap / window.filter_width;
+    int tap_x = first_tap - tap_y * window.filter_width;
+    if constexpr (Tile::kTakesWindows) compute_now(x, y, image, slice, tap_x, tap_y);
+    if (preloaded > 0) await_previous_kernel();
+#pragma unroll 1
+    for (int step = begin; step < end; ++step, ring.advance()) {
+      if (step >= preloaded) {
+        empty_[ring.stage].wait(ring.parity ^ 1);
+        load_weights(ring.stage, step, corner.column);
+      }
+      const u32 to = ring_ + ring.stage * kStageBytes;
+      if (is_matrix) {
+        load_tile(to, input, slice * Tile::kDepth, corner.row, full_[ring.stage]);
+      } else {
+        load_im2col(to, input, slice * Tile::kDepth, x, y, image, tap_x * window.dilation_x,
+                    tap_y * window.dilation_y, full_[ring.stage]);
+      }
+      if (++slice < window.steps_per_tap || !Tile::kTakesWindows) continue;
+      slice = 0;
+      if (++tap_x < window.filter_width) continue;
+      tap_x = 0;
+      ++tap_y;
+    }
+  }
+
+  void produce(const TensorMap& input, const Window& window) const {
     // Weights do not depend on the kernel before, so the ring's first lap of them loads while it still runs.
     int preloaded = min(steps_, problem_.stages);
 #pragma unroll 1
-    for (int step = 0; step < preloaded; ++step) load_weights(step, step, corner_of(blockIdx.x).column);
+    for (int step = 0; step < preloaded; ++step) load_weights(step, step, corner_of(blocks_.index()).column);
 
-    const bool is_matrix = !Tile::kTakesWindows || window.filter_width == 0;
-    const int first_tap = Tile::kTakesWindows ? first_step_ / window.steps_per_tap : 0;
-    const int first_tap_y = is_matrix ? 0 : first_tap / window.filter_width;
     Ring ring{problem_.stages};
-    for (int tile = blockIdx.x; tile < tiles_; tile += gridDim.x, preloaded = 0) {
+    for (int tile = blocks_.index(); tile < tiles_; tile += blocks_.count(), preloaded = 0) {
       const Corner corner = corner_of(tile);
-      const u32 line = static_cast<u32>(corner.row) / window.output_width;
-      u32 image = line / window.output_height;
-      int x = (corner.row - line * window.output_width) * window.stride_x - window.pad_x;
-      int y = (line - image * window.output_height) * window.stride_y - window.pad_y;
-      int slice = first_step_ - first_tap * window.steps_per_tap;
-      int tap_x = first_tap - first_tap_y * window.filter_width;
-      int tap_y = first_tap_y;
-      if constexpr (Tile::kTakesWindows) compute_now(x, y, image, slice, tap_x, tap_y);
-      if (preloaded > 0) await_previous_kernel();
-#pragma unroll 1
-      for (int step = 0; step < steps_; ++step, ring.advance()) {
-        if (step >= preloaded) {
-          empty_[ring.stage].wait(ring.parity ^ 1);
-          load_weights(ring.stage, step, corner.column);
+      if constexpr (!Shortcut::kExists) {
+        load_steps(input, window, first_step_, 0, steps_, corner, preloaded, ring);
+      } else {
+        const int ahead = shortcut_.depth_steps - first_step_;
+        if (ahead > 0) {
+          load_steps(shortcut_.input, shortcut_.window, first_step_, 0, min(ahead, steps_), corner, preloaded,
+                     ring);
         }
-        const u32 to = ring_ + ring.stage * kStageBytes;
-        if (is_matrix) {
-          load_tile(to, input, slice * Tile::kDepth, corner.row, full_[ring.stage]);
-        } else {
-          load_im2col(to, input, slice * Tile::kDepth, x, y, image, tap_x * window.dilation_x,
-                      tap_y * window.dilation_y, full_[ring.stage]);
-        }
-        if (++slice < window.steps_per_tap || !Tile::kTakesWindows) continue;
-        slice = 0;
-        if (++tap_x < window.filter_width) continue;
-        tap_x = 0;
-        ++tap_y;
+        if (ahead >= steps_) continue;
+        load_steps(input, window, Tile::kSplits > 1 ? max(-ahead, 0) : 0, max(ahead, 0), steps_, corner,
+                   preloaded, ring);
       }
     }
   }
 
-  void multiply(Sum (&sums)[Tile::kBlocks][kColumns / 2], Ring& ring, int warp, int lane,
+  void multiply(Sum (&sums)[Tile::kBlocks][kColumns / 2], int steps, Ring& ring, int warp, int lane,
                 bool hands_over) const {
     int previous = 0;
 #pragma unroll 1
-    for (int step = 0; step < steps_; ++step, previous = ring.stage, ring.advance()) {
+    for (int step = 0; step < steps; ++step, previous = ring.stage, ring.advance()) {
       const u32 stage = ring_ + ring.stage * kStageBytes;
       const u64 input = describe_tile(stage + Octets<Tile>::first_row(warp / 4 * 4, 0) * 128);
       const u64 weights = describe_tile(stage + kInputBytes);
@@ -267,8 +311,8 @@ class MatrixKernel {
     PerColumn* operands = column_operands_ + warp * kColumns / 8;
     Ring ring{problem_.stages};
     const int team = Tile::kPingPong ? warp / 4 : 0;
-    const int first_tile = blockIdx.x + team * gridDim.x;
-    const int stride = kTeams * gridDim.x;
+    const int first_tile = blocks_.index() + team * blocks_.count();
+    const int stride = kTeams * blocks_.count();
     for (int tile = first_tile; tile < tiles_; tile += stride) {
       Corner corner = corner_of(tile);
       // Each lane fetches the constants of eight columns now, and shares them after the main loop. A group
@@ -289,16 +333,23 @@ class MatrixKernel {
       __syncwarp();
 
       Sum sums[Tile::kBlocks][kColumns / 2];
-      if (Tile::kPingPong && tile != blockIdx.x) {
+      if (Tile::kPingPong && tile != blocks_.index()) {
         ring.skip(steps_);
         await_turn(team);
       }
-      multiply(sums, ring, warp, lane, Tile::kPingPong && tile + gridDim.x < tiles_);
+      const bool hands_over = Tile::kPingPong && tile + blocks_.count() < tiles_;
+      multiply(sums, kHolds ? shortcut_.depth_steps : steps_, ring, warp, lane, hands_over && !kHolds);
 
       if (!Tile::kPingPong && lane < kColumns / 8) operands[lane] = fetched;
       if (tile + stride < tiles_) output.anticipate([&] { return corner_of(tile + stride); });
       __syncwarp();
-      output.finish(corner, sums, operands, rows);
+      if constexpr (kHolds) {
+        const auto held = epilogue.hold(corner, warp, sums, operands, rows);
+        multiply(sums, problem_.depth_steps, ring, warp, lane, hands_over);
+        output.finish(corner, held.beside(sums).pairs, operands, rows);
+      } else {
+        output.finish(corner, sums, operands, rows);
+      }
       if constexpr (Tile::kSplits > 1) break;
     }
     output.drain();
@@ -306,6 +357,8 @@ class MatrixKernel {
 
   char* shared_;
   const MatrixProblem& problem_;
+  Blocks blocks_;
+  Shortcut shortcut_;
   u32 ring_;
   PerColumn* column_operands_;
   Barrier full_;
