@@ -24,7 +24,9 @@ class Point:
 
 def points_of(runs: list[Result]) -> list[Point]:
     """The plain fp16 rows in which Ferrule is accurate and every peer has a time, model by model."""
-    rows = {row["case"]: row for run in runs for row in run["rows"] if not row["options"] and "ferrule" in row}
+    rows = {
+        row["case"]: row for run in runs for row in run["rows"] if not row["options"] and "ferrule" in row
+    }
     points = []
     for row in rows.values():
         ours, theirs = row["ferrule"], list(row["peers"].values())
@@ -38,7 +40,9 @@ def points_of(runs: list[Result]) -> list[Point]:
 
 def rivals(runs: list[Result]) -> str:
     *others, last = dict.fromkeys(peer for run in runs for peer in run["peers"])
-    return f"the {'fastest' if others[1:] else 'faster'} of {', '.join(others)} and {last}" if others else last
+    return (
+        f"the {'fastest' if others[1:] else 'faster'} of {', '.join(others)} and {last}" if others else last
+    )
 
 
 def table_rows(points: list[Point]) -> list[list[str]]:

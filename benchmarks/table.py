@@ -1,6 +1,6 @@
 """Writes the results of gpu.py and dynamic.py as the tables of docs/performance.md. It needs only Python.
 
-    python benchmarks/table.py results.json [more.json ...] [--page docs/performance.md | --print] [--headline]
+    python benchmarks/table.py results.json [more.json ...] [--page FILE | --print] [--headline]
 
 Runs on the same kind of card with the same settings share a table, in which a later row replaces an earlier
 one of the same case. A row never mixes the times of two runs.
