@@ -19,6 +19,10 @@ void remove_dead_code(Graph& graph);
 
 // The rest take a graph without control nodes.
 
+/// Multiplies 8-bit rows by int8 matrices that a lookup picks from a table, as a mixture's experts are,
+/// without widening either.
+void use_picked_integer_products(Graph& graph);
+
 /// Folds a per-channel scale after a convolution, such as a batch norm's, into its weights.
 void fold_channel_scales(Graph& graph);
 

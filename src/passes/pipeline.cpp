@@ -31,6 +31,7 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
     if (reporter.dump) reporter.dump(fmt::format("pass_{}_{}.txt", ++stage, name), text);
   };
   run_pass("fold_constants", [](Graph& /*folded while splitting*/) {});
+  if (options.optimize) run_pass("use_picked_integer_products", use_picked_integer_products);
   // Scales fold before weights are rounded, and packing needs to know the rounded type.
   if (options.optimize) run_pass("fold_channel_scales", fold_channel_scales);
   if (options.scales) {
