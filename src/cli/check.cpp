@@ -53,6 +53,7 @@ void print_diagnosis(const measure::Diagnosis& diagnosis) {
 
   std::string cure;
   for (const std::string& glob : diagnosis.keep_fp32) cure += " --keep-fp32 " + shell_word(glob);
+  if (diagnosis.passes_without_super_kernels) cure = " --no-super-kernels --effort 0";
   if (cure.empty() && diagnosis.passes_in_fp32) cure = " --precision fp32";
   if (!cure.empty()) {
     rows.push_back({"Passes if built with", cure.substr(1)});

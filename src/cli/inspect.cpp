@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/json.h"
 #include "cli/subject.h"
+#include "profile/render/summary_tables.h"
 #include "schedule/bind.h"
 #include "support/text.h"
 
@@ -19,8 +20,11 @@ void add_int8_rows(const compiler::Description& description, TableRows& rows) {
   int64_t converted_bytes = 0;
   int64_t all_bytes = 0;
   for (const compiler::StepDescription& step : description.steps) {
-    in_int8 += step.int8 ? 1 : 0;
-    in_floats += step.why_not_int8.empty() ? 0 : 1;
+    for (const compiler::StepDescription& part :
+         step.super_kernel ? std::span(step.super_kernel->members) : std::span(&step, 1)) {
+      in_int8 += part.int8 ? 1 : 0;
+      in_floats += part.why_not_int8.empty() ? 0 : 1;
+    }
     conversions += step.converts ? 1 : 0;
     converted_bytes += step.converts ? step.bytes : 0;
     all_bytes += step.bytes;
@@ -30,6 +34,21 @@ void add_int8_rows(const compiler::Description& description, TableRows& rows) {
   rows.push_back({"Conversions", fmt::format("{} moving {}, of {} in all; the others are fused",
                                              counted(conversions, "step"), format_bytes(converted_bytes),
                                              format_bytes(all_bytes))});
+}
+
+void add_super_kernel_total(const compiler::Description& description, TableRows& rows) {
+  int64_t count = 0;
+  int64_t members = 0;
+  int64_t hits = 0;
+  for (const compiler::StepDescription& step : description.steps) {
+    if (!step.super_kernel) continue;
+    ++count;
+    members += std::ssize(step.super_kernel->members);
+    hits += step.super_kernel->is_cache_hit() ? 1 : 0;
+  }
+  if (count == 0) return;
+  rows.push_back({"Super kernels", fmt::format("{}, with {}; cache hits {}, misses {}", count,
+                                               counted(members, "member"), hits, count - hits)});
 }
 
 void print_overview(const compiler::Description& description) {
@@ -61,8 +80,35 @@ void print_overview(const compiler::Description& description) {
                     [](const auto& step) { return step.variants[step.typical_variant].tensor_cores; });
   rows.push_back(
       {"Steps", fmt::format("{}, of which {} use tensor cores", description.steps.size(), on_tensor_cores)});
+  add_super_kernel_total(description, rows);
   add_int8_rows(description, rows);
   print_table("<<", rows);
+}
+
+void add_remark(const std::string& text, TableRows& rows) {
+  rows.push_back({"", "", "", "", "", "", "  " + text});
+}
+
+std::string megaflops_text(const compiler::StepDescription& step) {
+  return fmt::format("{:.1f}", static_cast<double>(step.flops) / 1e6);
+}
+
+std::string heading_of(const compiler::SuperKernelDescription& group) {
+  std::string cache = group.is_from_disk ? "hit, from disk" : "miss";
+  if (!group.shares_with.empty()) cache = "hit, shared with " + in_quotes(group.shares_with);
+  return fmt::format("{}: {}, binary {}, cache {}",
+                     group.scope.empty() ? "found by the tuner" : "scope " + in_quotes(group.scope),
+                     group.form, group.binary, cache);
+}
+
+void add_member_rows(const compiler::SuperKernelDescription& group, TableRows& rows) {
+  for (const std::string& note : group.notes) add_remark(note, rows);
+  for (const compiler::StepDescription& member : group.members) {
+    rows.push_back({"", "  " + member.kind, megaflops_text(member), "", "",
+                    "  " + member.variants[member.typical_variant].tactic,
+                    "  " + profile::joined(member.onnx_nodes)});
+    if (!member.why_not_int8.empty()) add_remark("  not in int8: " + member.why_not_int8, rows);
+  }
 }
 
 void print_steps(const compiler::Description& description) {
@@ -70,21 +116,21 @@ void print_steps(const compiler::Description& description) {
   for (size_t i = 0; i < description.steps.size(); ++i) {
     const compiler::StepDescription& step = description.steps[i];
     const compiler::VariantDescription& typical = step.variants[step.typical_variant];
-    std::string nodes;
-    for (const std::string& node : step.onnx_nodes) nodes += (nodes.empty() ? "" : ", ") + node;
-    rows.push_back({std::to_string(i), step.kind,
-                    fmt::format("{:.1f}", static_cast<double>(step.flops) / 1e6), format_bytes(step.bytes),
-                    typical.tensor_cores ? "yes" : "no", typical.tactic, nodes});
-    if (!step.why_not_int8.empty())
-      rows.push_back({"", "", "", "", "", "", "  not in int8: " + step.why_not_int8});
-    if (step.converts) rows.push_back({"", "", "", "", "", "", "  converts to or from int8"});
+    rows.push_back({std::to_string(i), step.kind, megaflops_text(step), format_bytes(step.bytes),
+                    typical.tensor_cores ? "yes" : "no", typical.tactic,
+                    step.super_kernel ? heading_of(*step.super_kernel) : profile::joined(step.onnx_nodes)});
+    if (step.super_kernel) {
+      add_member_rows(*step.super_kernel, rows);
+    } else if (!step.why_not_int8.empty()) {
+      add_remark("not in int8: " + step.why_not_int8, rows);
+    }
+    if (step.converts) add_remark("converts to or from int8", rows);
     for (const compiler::VariantDescription& variant : step.variants) {
       if (step.variants.size() > 1) {
         rows.push_back({"", "", "", "", variant.tensor_cores ? "yes" : "no", "  " + variant.tactic,
                         variant.when == "true" ? "  otherwise" : "  when " + variant.when});
       }
-      if (!variant.fallback_reason.empty())
-        rows.push_back({"", "", "", "", "", "", "  falls back: " + variant.fallback_reason});
+      if (!variant.fallback_reason.empty()) add_remark("falls back: " + variant.fallback_reason, rows);
     }
   }
   print_table("><>><<<", rows);

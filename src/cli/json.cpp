@@ -22,6 +22,8 @@ void write_document(const std::string& path, const Json& document) {
   }
 }
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 Json json_of(const measure::Summary& summary) {
   return {{"min", summary.min}, {"median", summary.median}, {"mean", summary.mean},
           {"p90", summary.p90}, {"p99", summary.p99},       {"max", summary.max}};
@@ -43,7 +45,28 @@ Json json_of(const std::vector<TensorInfo>& tensors, std::span<const std::string
 Json json_of(const compiler::VariantDescription& variant) {
   return {{"tactic", variant.tactic},
           {"tensor_cores", variant.tensor_cores},
-          {"fallback_reason", variant.fallback_reason.empty() ? Json() : Json(variant.fallback_reason)}};
+          {"fallback_reason", text_or_null(variant.fallback_reason)}};
+}
+
+Json json_of(const compiler::SuperKernelDescription& group) {
+  Json members = Json::array();
+  for (const compiler::StepDescription& member : group.members) {
+    members.push_back({{"name", member.name},
+                       {"kind", member.kind},
+                       {"onnx_nodes", member.onnx_nodes},
+                       {"flops", member.flops},
+                       {"int8", member.int8},
+                       {"why_not_int8", text_or_null(member.why_not_int8)},
+                       {"tactic", member.variants[member.typical_variant].tactic}});
+  }
+  return {{"scope", text_or_null(group.scope)},
+          {"form", group.form},
+          {"members", std::move(members)},
+          {"binary", group.binary},
+          {"cache", group.is_cache_hit() ? "hit" : "miss"},
+          {"shares_binary_with", text_or_null(group.shares_with)},
+          {"from_disk", group.is_from_disk},
+          {"notes", group.notes}};
 }
 
 Json json_of(const compiler::StepDescription& step) {
@@ -53,8 +76,9 @@ Json json_of(const compiler::StepDescription& step) {
                  {"flops", step.flops},
                  {"bytes", step.bytes},
                  {"int8", step.int8},
-                 {"why_not_int8", step.why_not_int8.empty() ? Json() : Json(step.why_not_int8)},
-                 {"converts", step.converts}};
+                 {"why_not_int8", text_or_null(step.why_not_int8)},
+                 {"converts", step.converts},
+                 {"super_kernel", step.super_kernel ? json_of(*step.super_kernel) : Json()}};
   object.update(json_of(step.variants[step.typical_variant]));
   for (const compiler::VariantDescription& variant : step.variants) {
     Json entry = {{"when", variant.when}};

@@ -14,6 +14,7 @@
 #include "profile/render/csv.h"
 #include "profile/render/html.h"
 #include "profile/render/json.h"
+#include "profile/render/op_statistic.h"
 #include "profile/render/perfetto.h"
 #include "profile/render/text.h"
 #include "support/error.h"
@@ -29,7 +30,7 @@ class ReportOptions {
   explicit ReportOptions(const std::string& command)
       : app(std::ranges::find(tools(), command, &Tool::name)->help, "ferrule " + command) {
     std::vector<std::string> formats = {"table", "csv", "json", "html"};
-    if (command == "report") formats.emplace_back("perfetto");
+    if (command == "report") formats.insert(formats.end(), {"perfetto", "op-statistic"});
     app.add_option("--format", format, "The default follows the ending of FILE, and else is table")
         ->check(CLI::IsMember(formats));
     app.add_option("-o,--output", output_, "Write there instead of to stdout")->type_name("FILE");
@@ -80,7 +81,7 @@ class ReportOptions {
 
   /// A table of numbers has no room for them.
   void print_notices(const std::vector<std::string>& notices) const {
-    if (format != "csv" && format != "perfetto") return;
+    if (format != "csv" && format != "perfetto" && format != "op-statistic") return;
     for (const std::string& notice : notices) print_message("note", printable(notice));
   }
 
@@ -155,6 +156,8 @@ int report_command(const std::vector<std::string>& words) {
     options.write(profile::report_json(content, report));
   } else if (options.format == "csv") {
     options.write(profile::report_csv(content, report));
+  } else if (options.format == "op-statistic") {
+    options.write(profile::op_statistic_csv(content, report));
   } else {
     options.write(profile::report_text(content, report, options.most_rows()));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/describe_int8.h"
+#include "compiler/describe_super_kernels.h"
 #include "compiler/options.h"
 #include "expr/traverse.h"
 #include "schedule/bind.h"
@@ -34,6 +35,7 @@ class Describer {
         for (const runtime::Launch& launch : planned.variants) {
           step.variants.push_back({launch.when.is_true() ? "true" : to_string(launch.when, names_),
                                    launch.tactic, launch.tensor_cores, launch.fallback_reason});
+          if (launch.when.is_true()) break;
         }
       }
     }
@@ -91,6 +93,7 @@ Description describe(const Engine& engine, std::span<const Tensor> inputs) {
                                        : engine.import_for(inputs);
     explain_float_products(model, options, description.steps);
   }
+  if (executable.plan) description.steps = join_super_kernels(*executable.plan, description.steps);
   return description;
 }
 

@@ -1,6 +1,7 @@
 // What `inspect` tells about an engine, as plain data.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,25 @@ struct VariantDescription {
   std::string fallback_reason;
 };
 
-/// Figures are for the symbols' typical values.
+struct StepDescription;
+
+struct SuperKernelDescription {
+  /// Empty for a group that the tuner found.
+  std::string scope;
+  std::string form;
+  std::vector<StepDescription> members;
+  /// Its number in the plan.
+  int binary = 0;
+  /// The name of the earlier launch that has the same binary, if there is one.
+  std::string shares_with;
+  /// Whether this build found the binary in the cache. An engine file does not tell.
+  bool is_from_disk = false;
+  std::vector<std::string> notes;
+
+  bool is_cache_hit() const { return is_from_disk || !shares_with.empty(); }
+};
+
+/// One launch. Figures are for the symbols' typical values.
 struct StepDescription {
   std::string name;
   std::string kind;
@@ -32,6 +51,7 @@ struct StepDescription {
   std::string why_not_int8 = {};
   /// Whether it is a launch of its own that turns floats into 8-bit integers, or back.
   bool converts = false;
+  std::optional<SuperKernelDescription> super_kernel = std::nullopt;
 };
 
 struct Description {

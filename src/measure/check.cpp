@@ -59,6 +59,17 @@ std::vector<std::string> globs_for(const std::vector<std::string>& nodes) {
   return globs;
 }
 
+bool has_super_kernels(const compiler::Executable& executable) {
+  if (!executable.plan) return false;
+  const auto is_joined = [](const runtime::Launch& launch) { return launch.super_kernel.members > 1; };
+  for (const runtime::PlannedSegment& segment : executable.plan->segments) {
+    for (const runtime::PlannedStep& step : segment.steps) {
+      if (std::ranges::any_of(step.variants, is_joined)) return true;
+    }
+  }
+  return false;
+}
+
 /// Some values differ without harm, such as a mask that saturates. Those still differ after the cure.
 const WrongValue& first_that_matters(const Trace& sick, const Trace& cured) {
   std::set<std::string> harmless;
@@ -133,6 +144,8 @@ Trace Checker::trace(const EnginePointer& engine, size_t sample) {
 
 Checker::EnginePointer Checker::rebuilt(BuildOptions options) const {
   options.effort = 0;
+  // A strict scope might not hold in another precision.
+  options.no_super_kernels = true;
   DeviceOptions quiet = engine_->device_options();
   quiet.on_notice = nullptr;
   return compiler::Engine::build(engine_->source(), std::move(options), quiet);
@@ -184,6 +197,9 @@ Diagnosis Checker::diagnose() {
   Diagnosis diagnosis;
   const size_t sample = first_failure(engine_).value_or(0);
   const Trace sick = trace(engine_, sample);
+  diagnosis.passes_without_super_kernels =
+      has_super_kernels(*engine_->executable_for(samples_[sample].inputs)) &&
+      !first_failure(rebuilt(engine_->options_in_use()));
   if (BuildOptions strict = engine_->options_in_use(); compiler::precision_of(strict) != "fp32") {
     strict.precision = "fp32";
     strict.keep_fp16.clear();
@@ -192,7 +208,8 @@ Diagnosis Checker::diagnose() {
   if (sick.wrong_values.empty()) return diagnosis;
 
   // If strict float32 fails too, no choice of nodes can help.
-  std::optional<NodeNames> cure = diagnosis.passes_in_fp32 ? find_cure(sample) : std::nullopt;
+  std::optional<NodeNames> cure =
+      diagnosis.passes_in_fp32 && !diagnosis.passes_without_super_kernels ? find_cure(sample) : std::nullopt;
   diagnosis.first = first_that_matters(sick, cure ? trace(keeping(*cure), sample) : Trace{});
   if (cure) diagnosis.keep_fp32 = globs_for(with_node(*std::move(cure), diagnosis.first->origin.name));
   diagnosis.step = sick.steps[diagnosis.first->step];

@@ -26,6 +26,8 @@ struct Diagnosis {
   std::vector<std::string> keep_fp32;
   /// Whether the engine has a lower precision, and one in strict float32 passes every sample.
   bool passes_in_fp32 = false;
+  /// Whether the engine has super kernels, and an untuned one without them passes every sample.
+  bool passes_without_super_kernels = false;
 };
 
 class Checker {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "compiler/step_graph.h"
+#include "compiler/launch_graph.h"
 #include "driver/api.h"
 #include "expr/traverse.h"
 #include "measure/cpu_peaks.h"
@@ -51,16 +51,26 @@ double steps_ns(const SteppedRun& run) {
   return sum;
 }
 
+/// Grouped as in the first run of each segment.
+std::vector<compiler::LinkedLaunch> launches_in(const compiler::Executable& executable,
+                                                const SteppedRun& run) {
+  const std::vector<int64_t> typical = typical_values(executable.schedule().symbols);
+  return compiler::link_launches(executable, [&](int segment) {
+    const auto found = std::ranges::find(run.segments, segment, &SegmentTimes::segment);
+    return std::span(found == run.segments.end() ? typical : found->symbols);
+  });
+}
+
 class StepProfileBuilder {
  public:
   StepProfileBuilder(const compiler::Executable& executable, std::span<const SteppedRun> runs)
-      : executable_(executable), linked_(compiler::link_steps(executable)), launches_(linked_.size()) {
+      : executable_(executable), linked_(launches_in(executable, runs.front())), launches_(linked_.size()) {
     profile_.kernels_are_layers = true;
     profile_.iterations = std::ssize(runs);
     profile_.tracks = {{.device = 0, .label = "steps"}};
     const std::vector<int64_t> typical = typical_values(executable.schedule().symbols);
     for (size_t i = 0; i < linked_.size(); ++i) {
-      const StepInfo& info = executable.step(linked_[i].segment, linked_[i].position);
+      const StepInfo& info = linked_[i].info;
       profile_.steps.push_back({.name = linked_[i].name,
                                 .onnx_nodes = info.onnx_nodes,
                                 .kind = info.kind,
@@ -84,7 +94,7 @@ class StepProfileBuilder {
   /// A step's sizes may change within a loop, so its work is the mean over its launches.
   void describe_step(size_t index, std::span<const int64_t> symbols) {
     profile::Step& step = profile_.steps[index];
-    const StepInfo& info = executable_.step(linked_[index].segment, linked_[index].position);
+    const StepInfo& info = linked_[index].info;
     const auto count = static_cast<double>(std::max<int64_t>(launches_[index], 1));
     step.flops += (static_cast<double>(evaluate(info.flops, symbols)) - step.flops) / count;
     step.bytes += (static_cast<double>(evaluate(info.bytes, symbols)) - step.bytes) / count;
@@ -104,11 +114,17 @@ class StepProfileBuilder {
     for (const SegmentTimes& times : run.segments) {
       const auto is_earlier = [&](const compiler::LinkedStep& step) { return step.segment < times.segment; };
       size_t index = std::partition_point(linked_.begin(), linked_.end(), is_earlier) - linked_.begin();
-      for (const double ns : times.step_ns) {
+      for (auto ns = times.step_ns.begin(); ns != times.step_ns.end(); ++index) {
         ++launches_[index];
         describe_step(index, times.symbols);
-        elapsed += ns * scale;
-        add_event(linked_[index++].name, start + std::llround(elapsed));
+        const compiler::LinkedLaunch& launch = linked_[index];
+        for (const compiler::LinkedStep& member : launch.members) {
+          const int64_t member_start = start + std::llround(elapsed);
+          elapsed += *ns++ * scale;
+          if (launch.members.size() > 1)
+            add_member(launch.name + ": " + member.name, member_start, start + std::llround(elapsed));
+        }
+        add_event(launch.name, start + std::llround(elapsed));
       }
     }
     if (has_outside_row_ || sum == 0)
@@ -122,6 +138,17 @@ class StepProfileBuilder {
     now_ns_ = end_ns;
   }
 
+  /// As a range, so that kernels still count launches.
+  void add_member(std::string_view name, int64_t start_ns, int64_t end_ns) {
+    if (profile_.tracks.size() == 1)
+      profile_.tracks.push_back({.device = 0, .stream_or_thread = 1, .label = "members of super kernels"});
+    profile_.events.push_back({.start_ns = start_ns,
+                               .duration_ns = end_ns - start_ns,
+                               .name = profile_.names.add(name),
+                               .track = 1,
+                               .kind = profile::Kind::PushPopRange});
+  }
+
   void add_notices(double covered) {
     if (executable_.plan) {
       profile_.notices.emplace_back("A step's time runs from the end of the step before it to its own end.");
@@ -129,6 +156,11 @@ class StepProfileBuilder {
         profile_.notices.back() += fmt::format(
             " The times came to {:.1f}% of an undisturbed run, and are scaled to it.", 100 * covered);
       }
+    }
+    if (profile_.tracks.size() > 1) {
+      profile_.notices.emplace_back(
+          "A super kernel's time is shared among its members as its blocks' own clocks tell. Members may "
+          "overlap, but are drawn in a row.");
     }
     if (!has_outside_row_) return;
     profile_.steps.push_back({.name = kOutsideSteps, .kind = "host"});
@@ -138,7 +170,7 @@ class StepProfileBuilder {
   }
 
   const compiler::Executable& executable_;
-  std::vector<compiler::LinkedStep> linked_;
+  std::vector<compiler::LinkedLaunch> linked_;
   std::vector<int64_t> launches_;
   profile::Profile profile_;
   bool has_outside_row_ = false;

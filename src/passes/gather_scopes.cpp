@@ -112,9 +112,18 @@ void object_to_scope(const std::string& name, const ScopeOptions& options, const
   reporter.notice(fmt::format("the super kernel {} {}", in_quotes(name), complaint));
 }
 
+/// A node that has a step in its own scope is no stray where others only read through a part of it.
 void report_stray_nodes(const Segment& segment, const ScopeMap& map, const Reporter& reporter) {
+  std::set<std::string> at_home;
   for (const Step& step : segment.steps) {
     const std::vector<std::string> strays = map.strays_in(step.info);
+    for (const std::string& node : step.info.onnx_nodes) {
+      if (std::ranges::find(strays, node) == strays.end()) at_home.insert(node);
+    }
+  }
+  for (const Step& step : segment.steps) {
+    std::vector<std::string> strays = map.strays_in(step.info);
+    std::erase_if(strays, [&](const std::string& node) { return at_home.contains(node); });
     if (strays.empty()) continue;
     reporter.notice(
         fmt::format("the super kernel {} also does work of {}, of another scope, which was folded into {}",

@@ -41,7 +41,6 @@ std::string precision_of_operand(DType dtype, bool tensor_cores) {
   }
 }
 
-/// A super kernel's members as one step.
 StepInfo info_of_launch(const PlannedSegment& segment, size_t first, const Launch& launch) {
   StepInfo info = segment.steps[first].info;
   if (!launch.super_kernel.scope.empty()) info.name = launch.super_kernel.scope;

@@ -21,6 +21,9 @@ std::optional<DType> multiplied_type(const StepInfo& step, const Launch& launch,
 /// "fp32", "tf32", "fp16", "bf16" or "int8". Empty for other types.
 std::string precision_of_operand(DType dtype, bool tensor_cores);
 
+/// What `launch`, of the step at `first`, does: a super kernel's members as one step.
+StepInfo info_of_launch(const PlannedSegment& segment, size_t first, const Launch& launch);
+
 /// Launches a segment's steps, and tells the profiler which is which. They are numbered from
 /// `first_position`.
 void enqueue_labelled(const PlannedSegment& segment, int first_position, std::span<const int64_t> symbols,

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "cli/trtexec/log.h"
-#include "compiler/step_graph.h"
+#include "compiler/launch_graph.h"
 #include "expr/traverse.h"
 #include "measure/random_inputs.h"
 #include "measure/statistics.h"
@@ -21,21 +21,22 @@ namespace {
 
 using profile::json_string;
 
-std::vector<std::string> layer_names(const compiler::Executable& executable,
-                                     const std::vector<compiler::LinkedStep>& steps) {
-  std::vector<std::string> names;
-  std::map<std::string, int> uses;
-  for (const compiler::LinkedStep& step : steps) {
-    const std::vector<std::string>& nodes = executable.step(step.segment, step.position).onnx_nodes;
-    const std::string stem = nodes.empty() ? step.name : fmt::format("{}", fmt::join(nodes, " + "));
-    names.push_back(compiler::unique_name(stem, uses));
+/// Gives each launch a name of its own, from its nodes.
+class LayerNamer {
+ public:
+  std::string next(const std::string& step, const std::vector<std::string>& nodes) {
+    return compiler::unique_name(nodes.empty() ? step : fmt::format("{}", fmt::join(nodes, " + ")), uses_);
   }
-  return names;
-}
+
+ private:
+  std::map<std::string, int> uses_;
+};
 
 std::string layer_type(const std::string& kind) {
-  const std::map<std::string, std::string> types = {
-      {"conv", "Convolution"}, {"matmul", "MatrixMultiply"}, {"map", "PointWise"}};
+  const std::map<std::string, std::string> types = {{"conv", "Convolution"},
+                                                    {"matmul", "MatrixMultiply"},
+                                                    {"map", "PointWise"},
+                                                    {"super kernel", "SuperKernel"}};
   if (types.contains(kind)) return types.at(kind);
   return kind.empty() ? kind : static_cast<char>(std::toupper(kind[0])) + kind.substr(1);
 }
@@ -57,9 +58,9 @@ std::string layer_tensors_json(const SegmentMemory& memory, int segment, const s
   return fmt::format("[{}]", fmt::join(items, ", "));
 }
 
-std::string layer_json(const compiler::Executable& executable, const compiler::LinkedStep& step,
+std::string layer_json(const compiler::Executable& executable, const compiler::LinkedLaunch& step,
                        const std::string& name, std::span<const int64_t> symbols) {
-  const StepInfo& about = executable.step(step.segment, step.position);
+  const StepInfo& about = step.info;
   const SegmentMemory& memory = executable.memory(step.segment);
   std::vector<std::string> sources;
   for (const std::string& node : about.onnx_nodes) sources.push_back(fmt::format("[ONNX Layer: {}]", node));
@@ -87,22 +88,27 @@ struct LayerTime {
   double total() const { return std::accumulate(ms.begin(), ms.end(), 0.0); }
 };
 
-/// In the order of their first launch.
-std::vector<LayerTime> layer_times(const compiler::Executable& executable, const profile::Profile& steps) {
-  const std::vector<std::string> names = layer_names(executable, compiler::link_steps(executable));
-  std::map<std::string, std::string> layer_of_step = {{measure::kOutsideSteps, measure::kOutsideSteps}};
-  for (size_t i = 0; i < names.size(); ++i) layer_of_step[steps.steps[i].name] = names[i];
-  // Names were added in that order, after the empty one.
+/// The layers, or the members of super kernels, in the order of their first launch.
+std::vector<LayerTime> layer_times(const profile::Profile& steps, profile::Kind kind) {
+  std::map<std::string, std::string> layer_of_step;
+  LayerNamer namer;
+  for (const profile::Step& step : steps.steps)
+    layer_of_step[step.name] = namer.next(step.name, step.onnx_nodes);
   std::vector<LayerTime> layers;
-  for (profile::NameId id = 1; id < steps.names.size(); ++id) {
-    layers.push_back({layer_of_step.at(steps.names[id]), std::vector<double>(steps.iteration_ns.size())});
-  }
+  std::map<profile::NameId, size_t> rows;
   size_t iteration = 0;
   double end_ns = steps.iteration_ns[0];
   for (const profile::Event& event : steps.events) {
+    if (event.kind != kind) continue;
     while (static_cast<double>(event.start_ns + event.duration_ns) > end_ns)
       end_ns += steps.iteration_ns.at(++iteration);
-    layers[event.name - 1].ms[iteration] += static_cast<double>(event.duration_ns) / 1e6;
+    const auto [row, is_new] = rows.try_emplace(event.name, layers.size());
+    if (is_new) {
+      const std::string& name = steps.names[event.name];
+      layers.push_back({kind == profile::Kind::Kernel ? layer_of_step.at(name) : name,
+                        std::vector<double>(steps.iteration_ns.size())});
+    }
+    layers[row->second].ms[iteration] += static_cast<double>(event.duration_ns) / 1e6;
   }
   return layers;
 }
@@ -112,14 +118,18 @@ std::vector<LayerTime> layer_times(const compiler::Executable& executable, const
 void report_layers(const ReadyEngine& ready, const ReportFlags& report) {
   if (!report.verbose && !report.dump_layers && report.layers_file.empty()) return;
   const compiler::Executable& executable = *ready.executable;
-  const std::vector<compiler::LinkedStep> steps = compiler::link_steps(executable);
-  const std::vector<std::string> names = layer_names(executable, steps);
   const std::vector<int64_t> symbols = symbols_of_run(executable.schedule(), ready.inputs);
+  const std::vector<compiler::LinkedLaunch> steps =
+      compiler::link_launches(executable, [&](int) { return std::span(symbols); });
+  LayerNamer namer;
+  std::vector<std::string> names;
+  for (const compiler::LinkedLaunch& step : steps)
+    names.push_back(namer.next(step.name, step.info.onnx_nodes));
   const bool is_detailed = report.layer_detail == "detailed";
   std::vector<std::string> layers;
   for (size_t i = 0; i < steps.size(); ++i) {
     if (report.verbose) {
-      const StepInfo& about = executable.step(steps[i].segment, steps[i].position);
+      const StepInfo& about = steps[i].info;
       write_log(
           'V', fmt::format("Layer {} {}{}: {}, by {}", i, about.onnx_nodes.size() > 1 ? "fuses " : "is ",
                            names[i], about.kind, compiler::choice_for(executable, steps[i], symbols).tactic));
@@ -161,7 +171,7 @@ void report_layer_times(const ReadyEngine& ready, compiler::Session& session, co
     info("   Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer");
   }
   std::string json = fmt::format("[\n  {{\"count\": {}}}", count);
-  for (const LayerTime& layer : layer_times(*ready.executable, steps)) {
+  for (const LayerTime& layer : layer_times(steps, profile::Kind::Kernel)) {
     const double median = measure::summarize(layer.ms).median;
     log_row(layer.total(), median, layer.name);
     json += fmt::format(
@@ -171,6 +181,10 @@ void report_layer_times(const ReadyEngine& ready, compiler::Session& session, co
   }
   log_row(all_ms, measure::summarize(steps.iteration_ns).median / 1e6, "Total");
   info("");
+  for (const LayerTime& member : layer_times(steps, profile::Kind::PushPopRange)) {
+    if (report.dump_profile)
+      info("In super kernel {}, {:.4f} ms on average", member.name, member.total() / count);
+  }
   for (const std::string& notice : steps.notices) write_log('I', notice);
   if (!report.profile_file.empty()) write_file(report.profile_file, {json, "\n]\n"});
 }

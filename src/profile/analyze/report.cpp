@@ -43,6 +43,8 @@ void judge_tensor_cores(Kernel& kernel, const Step* step, const Readings* readin
     if (kernel.work == Work::Other) kernel.work = Work::Matrix;
     return set_measured(true);
   }
+  if (kernel.work == Work::SuperKernel && step != nullptr && step->tensor_cores == true)
+    return set_measured(true);
   if (kernel.work != Work::Matrix && kernel.work != Work::Attention) return;
   if (!profile.devices.empty() &&
       std::all_of(profile.devices.begin(), profile.devices.end(), lacks_tensor_cores)) {

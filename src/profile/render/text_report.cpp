@@ -46,6 +46,38 @@ void add_nodes(Table& table, const std::vector<Total>& kernels, const std::vecto
 }
 
 /// All but the kernels.
+/// A super kernel's members are ranges, each named "super kernel: member".
+bool is_member_of(const Total& range, const Kernel& kernel) {
+  return kernel.work == Work::SuperKernel && range.name.starts_with(kernel.name + ": ");
+}
+
+std::string members_text(const Report& report, size_t most_rows) {
+  Table table = {
+      .columns = {
+          {"Time (%)"}, {"Avg (us)"}, {"Of Its Kernel (%)"}, {"Super Kernel", false}, {"Member", false}}};
+  for (const Kernel& kernel : report.kernels) {
+    if (kernel.work != Work::SuperKernel || kernel.step < 0) continue;
+    for (const Total& range : report.summary.ranges) {
+      if (!is_member_of(range, kernel)) continue;
+      table.rows.push_back({quotient(range.total_ns, report.total_kernel_ns / 100, 1),
+                            quotient(range.total_ns, 1e3 * static_cast<double>(range.count), 2),
+                            quotient(range.total_ns, kernel.total_ns / 100, 1),
+                            name_cell(kernel.name, true, most_rows),
+                            name_cell(range.name.substr(kernel.name.size() + 2), true, most_rows)});
+    }
+  }
+  return titled_table("** Members of super kernels:", std::move(table), most_rows);
+}
+
+Summary without_members(const Report& report) {
+  Summary summary = report.summary;
+  for (const Kernel& kernel : report.kernels) {
+    if (kernel.work == Work::SuperKernel && kernel.step >= 0)
+      std::erase_if(summary.ranges, [&](const Total& range) { return is_member_of(range, kernel); });
+  }
+  return summary;
+}
+
 std::string other_summaries_text(const Summary& summary, size_t most_rows) {
   std::string text;
   const auto add = [&](const char* title, Table table) {
@@ -188,7 +220,9 @@ std::string steps_text(const Profile& profile, const Report& report, size_t most
          std::string(kernel.tensor_cores == TensorCores::Unknown ? "" : word_for(kernel.tensor_cores)),
          name_cell(step.name, true, most_rows), listed(step.onnx_nodes, kMostNodesInCell)});
   }
-  return titled_table("** Steps:", std::move(table), most_rows);
+  std::string text = titled_table("** Steps:", std::move(table), most_rows);
+  add_paragraph(text, members_text(report, most_rows));
+  return text;
 }
 
 std::string report_text(const Profile& profile, const Report& report, size_t most_rows) {
@@ -207,7 +241,7 @@ std::string report_text(const Profile& profile, const Report& report, size_t mos
   if (report.summary.kernels.empty() ? profile.hotspots.empty() : has_step_figures)
     add_paragraph(text, steps_text(profile, report, most_rows));
   add_paragraph(text, bounds_text(report, most_rows));
-  add_paragraph(text, other_summaries_text(report.summary, most_rows));
+  add_paragraph(text, other_summaries_text(without_members(report), most_rows));
   add_paragraph(text, counters_text(profile, most_rows == SIZE_MAX ? most_rows : kFewLaunches));
   add_paragraph(text, annotation_text(profile));
   return text;
