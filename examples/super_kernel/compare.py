@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-
 from moe_model import TOKENS, WIDTH, make_model
 
 VARIANTS = {"no_sk_model": ["--no-super-kernels"], "sk_model": []}

@@ -35,7 +35,6 @@ class Describer {
         for (const runtime::Launch& launch : planned.variants) {
           step.variants.push_back({launch.when.is_true() ? "true" : to_string(launch.when, names_),
                                    launch.tactic, launch.tensor_cores, launch.fallback_reason});
-          if (launch.when.is_true()) break;
         }
       }
     }

@@ -33,7 +33,8 @@ compiler::Executable concatenating_plan(int members_of_first_launch = 0) {
   add_step("half", 0, 1, {1});
   add_step("whole", 1, 2, {2});
   for (int position = 0; position < members_of_first_launch; ++position)
-    segment.steps[position].variants[0].super_kernel = {members_of_first_launch, position, "sk"};
+    segment.steps[position].variants[0].super_kernel = {
+        .members = members_of_first_launch, .position = position, .scope = "sk", .buffers = {0, 1}};
   return {.plan = plan};
 }
 
