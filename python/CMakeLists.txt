@@ -1,7 +1,8 @@
 # Makes the package in the build folder, so that PYTHONPATH=BUILD/python imports it.
 set(package ${PROJECT_BINARY_DIR}/python/ferrule)
 
-nanobind_add_module(ferrule_python NB_STATIC NB_SUPPRESS_WARNINGS module.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(ferrule_python NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_options(ferrule_python PRIVATE ${FERRULE_WARNINGS})
 target_link_libraries(ferrule_python PRIVATE ferrule_api)

@@ -1,60 +1,40 @@
-// The native half of the Python package. Arrays cross as plain bytes, and ferrule/engine.py types them.
+// The native half of the Python package. The public names, their types and their documentation are in
+// ferrule/.
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "arrays.h"
+#include "calls.h"
+#include "context.h"
 #include "driver/library.h"
-#include "expr/tensor.h"
+#include "expr/dtype.h"
 #include "ferrule/engine.h"
-#include "support/error.h"
-#include "support/text.h"
 
 namespace nb = nanobind;
 
 namespace ferrule {
 namespace {
 
-using InputBytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-/// The name, the type's name, the shape and the data.
-using NamedInput = std::tuple<nb::bytes, std::string, Dims, InputBytes>;
+using python::text_of;
 
-/// Names and paths cross as bytes, since they need not be UTF-8.
-std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
-
-void log_notice(const std::string& text) {
-  const nb::gil_scoped_acquire lock;
-  nb::module_::import_("logging").attr("getLogger")("ferrule").attr("warning")("%s", printable(text));
+/// For work that may build.
+Engine make_engine(const std::function<Engine()>& make) {
+  std::optional<Engine> engine;
+  python::without_gil([&] { engine = make(); });
+  return engine.value();  // NOLINT(bugprone-unchecked-optional-access)
 }
 
-nb::list run(Context& context, const std::vector<NamedInput>& inputs) {
-  std::map<std::string, ArrayView> views;
-  for (const auto& [name, type, shape, data] : inputs) {
-    const std::optional<DType> dtype = dtype_named(type);
-    if (!dtype) fail("input {} is {}, which no engine takes", in_quotes(text_of(name)), type);
-    if (std::cmp_not_equal(data.size() / size_of(*dtype), element_count(shape))) {
-      internal_error("input {} has another size than its shape", in_quotes(text_of(name)));
-    }
-    views[text_of(name)] = {*dtype, shape, data.data()};
-  }
-  std::vector<Array> outputs;
-  {
-    const nb::gil_scoped_release unlock;
-    outputs = context.run(views);
-  }
-  nb::list results;
-  for (const Array& output : outputs) {
-    const nb::capsule owner(new std::shared_ptr<void>(output.data),
-                            [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
-    const auto bytes = static_cast<size_t>(element_count(output.shape) * size_of(output.dtype));
-    results.append(nb::make_tuple(std::string(name_of(output.dtype)), output.shape,
-                                  nb::ndarray<nb::numpy, uint8_t>(output.data.get(), {bytes}, owner)));
-  }
-  return results;
+/// Of InputInfo or OutputInfo.
+template <class Info>
+nb::list describe_tensors(const std::vector<Info>& tensors) {
+  nb::list described;
+  for (const Info& tensor : tensors)
+    described.append(nb::make_tuple(python::name_to_python(tensor.name), std::string(name_of(tensor.dtype)),
+                                    tensor.shape));
+  return described;
 }
 
 void define_options(nb::module_& module) {
@@ -88,53 +68,50 @@ void define_options(nb::module_& module) {
       .def(
           "__init__",
           [](DeviceOptions* self, std::string device, int threads, std::optional<std::string> cache_dir) {
-            new (self) DeviceOptions{std::move(device), threads, std::move(cache_dir), log_notice};
+            new (self) DeviceOptions{std::move(device), threads, std::move(cache_dir), python::log_notice,
+                                     python::signal_has_raised};
           },
           nb::arg("device"), nb::arg("threads"), nb::arg("cache_dir").none());
 }
 
 void define_engine(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
-      .def_static("build",
-                  [](const nb::bytes& path, const BuildOptions& options, const DeviceOptions& where) {
-                    const std::string file = text_of(path);
-                    const nb::gil_scoped_release unlock;
-                    return Engine::build(file, options, where);
-                  })
+      .def_static(
+          "build",
+          [](const nb::bytes& path, const BuildOptions& options, const DeviceOptions& where) {
+            return make_engine([&, file = text_of(path)] { return Engine::build(file, options, where); });
+          })
       .def_static("build_from_bytes",
                   [](const nb::bytes& model, const BuildOptions& options, const DeviceOptions& where) {
                     const std::string_view content(model.c_str(), model.size());
-                    const nb::gil_scoped_release unlock;
-                    return Engine::build_from_bytes(content, options, where);
+                    return make_engine([&] { return Engine::build_from_bytes(content, options, where); });
                   })
       .def_static("load",
                   [](const nb::bytes& path, const DeviceOptions& where) {
-                    const std::string file = text_of(path);
-                    const nb::gil_scoped_release unlock;
-                    return Engine::load(file, where);
+                    return make_engine([&, file = text_of(path)] { return Engine::load(file, where); });
                   })
+      .def("on_device",
+           [](const Engine& engine, const DeviceOptions& where) {
+             return make_engine([&] { return engine.on_device(where); });
+           })
       .def("save",
            [](const Engine& engine, const nb::bytes& path) {
-             const std::string file = text_of(path);
-             const nb::gil_scoped_release unlock;
-             engine.save(file);
+             python::without_gil([&, file = text_of(path)] { engine.save(file); });
            })
       .def("device", &Engine::device)
-      .def("inputs",
-           [](const Engine& engine) {
-             nb::list inputs;
-             for (const InputInfo& input : engine.inputs()) {
-               inputs.append(
-                   nb::make_tuple(bytes_of(input.name), std::string(name_of(input.dtype)), input.shape));
-             }
-             return inputs;
+      .def("inputs", [](const Engine& engine) { return describe_tensors(engine.inputs()); })
+      .def("outputs",
+           [](const Engine& engine, const nb::dict& by_name) {
+             InputShapes shapes;
+             for (const auto [name, shape] : by_name)
+               shapes[python::name_from(name)] = nb::cast<std::vector<int64_t>>(shape);
+             return describe_tensors(engine.outputs(shapes));
            })
       .def("output_names", [](const Engine& engine) {
         nb::list names;
-        for (const std::string& name : engine.output_names()) names.append(bytes_of(name));
+        for (const std::string& name : engine.output_names()) names.append(python::name_to_python(name));
         return names;
       });
-  nb::class_<Context>(module, "Context").def(nb::init<const Engine&>()).def("run", run);
 }
 
 /// Unlike nanobind's own translator, this takes a message that is not valid UTF-8.
@@ -164,4 +141,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
              [](const std::string& folder) { ferrule::driver::add_library_folder(folder); });
   ferrule::define_options(module);
   ferrule::define_engine(module);
+  ferrule::python::define_result(module);
+  ferrule::python::define_context(module);
 }

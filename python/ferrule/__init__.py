@@ -10,10 +10,11 @@ import importlib.util
 import os
 
 from ferrule import _core
+from ferrule._context import Context
 from ferrule._core import Error
-from ferrule._engine import Engine, Input, build, load
+from ferrule._engine import Engine, Input, Output, build, load
 
-__all__ = ["Engine", "Error", "Input", "build", "load"]
+__all__ = ["Context", "Engine", "Error", "Input", "Output", "build", "load"]
 __version__ = _core.version
 
 

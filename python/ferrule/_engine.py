@@ -7,41 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from ferrule import _core
+from ferrule._arrays import dtype_named
+from ferrule._context import Arrays, Context
 from ferrule._core import Error
 
 Path = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
 ScopeNodes = Mapping[str, Iterable[str]]
 ScopeOptions = Mapping[str, Mapping[str, str | int]]
-
-
-def _dtype_named(name: str) -> np.dtype[Any]:
-    if name != "bfloat16":
-        return np.dtype(name)
-    try:
-        import ml_dtypes
-    except ImportError as error:
-        raise Error("NumPy has no bfloat16: install ml_dtypes to use such inputs and outputs") from error
-    return np.dtype(ml_dtypes.bfloat16)
-
-
-def _decode(name: bytes) -> str:
-    return name.decode(errors="surrogateescape")
-
-
-def _native_input(name: str, value: ArrayLike) -> tuple[bytes, str, tuple[int, ...], NDArray[np.uint8]]:
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise Error(f"input {name!r} is no array in host memory: {error}") from error
-    if array.dtype.hasobject or array.dtype.kind in "SU":
-        raise Error(f"input {name!r} holds {array.dtype.name} elements, not numbers")
-    dense = np.ascontiguousarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="))
-    data = dense.reshape(-1).view(np.uint8)
-    return str(name).encode(errors="surrogateescape"), array.dtype.name, array.shape, data
 
 
 @dataclass(frozen=True)
@@ -53,13 +28,28 @@ class Input:
     shape: tuple[int | None, ...]
 
 
+@dataclass(frozen=True)
+class Output:
+    """An output of an engine. A size is None where it is not known before the run."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+
+
+def _open_sizes(shape: Sequence[int]) -> tuple[int | None, ...]:
+    return tuple(None if size < 0 else size for size in shape)
+
+
 class Engine:
     """A compiled model, made by `build` or `load`. Several threads may run it at once."""
 
     def __init__(self, native: _core.Engine) -> None:
         self._native = native
-        self._output_names = tuple(map(_decode, native.output_names()))
-        self._idle_contexts: list[_core.Context] = []
+        self._output_names = tuple(native.output_names())
+        # Those that `run` has made.
+        self._contexts: list[Context] = []
+        self._idle_contexts: list[Context] = []
 
     @property
     def device(self) -> str:
@@ -69,33 +59,49 @@ class Engine:
     @property
     def inputs(self) -> tuple[Input, ...]:
         """The inputs, in the model's order."""
-        return tuple(
-            Input(_decode(name), _dtype_named(dtype), tuple(None if size < 0 else size for size in shape))
-            for name, dtype, shape in self._native.inputs()
-        )
+        inputs = self._native.inputs()
+        return tuple(Input(name, dtype_named(dtype), _open_sizes(shape)) for name, dtype, shape in inputs)
 
     @property
     def output_names(self) -> tuple[str, ...]:
         """The outputs' names, in the model's order."""
         return self._output_names
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
-        """Takes every input by name, with exactly its type. Returns new arrays, in the model's order."""
-        if not isinstance(inputs, Mapping):
-            raise Error(f"run takes a dict of input name to array, not {type(inputs).__name__}")
-        native_inputs = [_native_input(name, value) for name, value in inputs.items()]
+    def outputs(self, shapes: Shapes | None = None) -> tuple[Output, ...]:
+        """The outputs in the model's order, with every size that follows from these shapes of inputs.
+
+        Raises for a model that is compiled only when it runs, since its inputs decide a rank or an axis.
+        """
+        outputs = self._native.outputs(_sizes("shapes", shapes))
+        return tuple(Output(name, dtype_named(dtype), _open_sizes(shape)) for name, dtype, shape in outputs)
+
+    def context(self) -> Context:
+        """New memory to run in, for one thread or one stream."""
+        return Context(self._native)
+
+    def run(self, inputs: Arrays, outputs: Arrays | None = None) -> dict[str, Any]:
+        """Does `Context.run` in a context that no other thread is using, which the engine keeps."""
         try:
             context = self._idle_contexts.pop()
         except IndexError:
-            context = _core.Context(self._native)
+            context = self.context()
+            self._contexts.append(context)
         try:
-            outputs = context.run(native_inputs)
+            return context.run(inputs, outputs)
         finally:
             self._idle_contexts.append(context)
-        return {
-            name: data.view(_dtype_named(dtype)).reshape(shape)
-            for name, (dtype, shape, data) in zip(self._output_names, outputs, strict=True)
-        }
+
+    def wait(self) -> None:
+        """Does `Context.wait` for all that `run` has queued, from any thread."""
+        for context in tuple(self._contexts):
+            context.wait()
+
+    def on_device(self, device: str, *, threads: int = 0, cache_dir: Path | None = None) -> "Engine":
+        """The same engine on another device. The options are those of `build`.
+
+        On a GPU of the same architecture nothing is built, and only the weights are copied there.
+        """
+        return Engine(self._native.on_device(_device_options(device, threads, cache_dir)))
 
     def save(self, path: Path) -> None:
         """Writes an engine file. `path` holds its old content or the whole engine, whatever happens."""
@@ -163,7 +169,7 @@ def build(
     threads: int = 0,
     cache_dir: Path | None = None,
 ) -> Engine:
-    """Compiles an ONNX model, given as a path or as serialised bytes.
+    """Compiles an ONNX model, given as a path or as serialised bytes. Ctrl-C stops it.
 
     Args:
         device: "auto", "cpu", "cuda", "cuda:N" or "cuda:UUID". Only "auto" falls back to the CPU.
