@@ -66,7 +66,8 @@ Candidate ampere_kernel(const StepView& view, const AmpereProblem& problem, cons
                       .tactic = tactic.name() + (problem.input.source.empty() ? "" : " gathering"),
                       .tensor_cores = true};
   std::vector<KernelInterface::Parameter> parameters = interface.parameters();
-  const std::string input = pass_fields(candidate, parameters, "input_", problem.input);
+  const std::string input =
+      problem.input.locals + pass_fields(candidate, parameters, "input_", problem.input);
   const std::string weights = pass_fields(candidate, parameters, "weights_", problem.weights);
   const std::string ending = pass_fields(candidate, parameters, "", epilogue);
   candidate.kernel_name =

@@ -20,6 +20,10 @@ struct AmpereOperand {
   /// What one instruction copies.
   int piece_bytes = 16;
   bool is_transposed = false;
+  /// If it is computed, roughly what 16 bytes take.
+  int chunk_instructions = 0;
+  /// Fields before the others, which the kernel's body has at hand: each with its comma.
+  std::string locals = {};
 };
 
 struct AmpereProblem {

@@ -32,6 +32,8 @@ constexpr std::array<AmpereTactic, 15> kTileShapes = {{{16, 32, 16, 32, 8},
 constexpr int kDeepestRing = 6;
 constexpr int kMostBlocksTogether = 4;
 constexpr int kRegistersPerThread = 255;
+/// Longer code would outgrow the instruction cache.
+constexpr int kMostComputingInstructions = 3200;
 /// From a request to the arrival of data that no cache may hold.
 constexpr double kLatencyCycles = 900;
 
@@ -46,6 +48,11 @@ int copies_per_thread(const AmpereTactic& tactic, const AmpereProblem& problem) 
          tactic.team_threads();
 }
 
+/// The instructions with which a thread computes its share of one step, if the input is computed.
+int computing_per_thread(const AmpereTactic& tactic, const AmpereProblem& problem) {
+  return problem.input.chunk_instructions * tactic.rows * 8 / tactic.team_threads();
+}
+
 /// False if a thread cannot have as many as it needs.
 bool budget_registers(AmpereTactic& tactic, const AmpereProblem& problem, const MatrixEpilogue& epilogue) {
   const int sums = tactic.warp_rows * tactic.warp_columns / 32;
@@ -56,6 +63,7 @@ bool budget_registers(AmpereTactic& tactic, const AmpereProblem& problem, const 
   };
   int registers = sums + fragments + 36 + 3 * tactic.rows * 8 / tactic.team_threads() +
                   addresses(problem.input, tactic.rows) + addresses(problem.weights, tactic.columns);
+  registers += std::min(problem.input.chunk_instructions / 5, 48);
   const int octets = std::max(sums / 8 / tactic.teams, 1);
   const int early = (octets * epilogue.element_bytes + tactic.warp_columns / 32 * epilogue.column_bytes) / 4;
   tactic.loads_early = registers + early <= 208;
@@ -83,6 +91,7 @@ class TacticRanker {
     const bool overhangs = (tactic.rows > 16 && tactic.rows >= 2 * rows_) ||
                            (tactic.columns > 32 && tactic.columns >= 2 * columns_);
     if (overhangs || (tactic.teams > 1 && (steps_ < tactic.teams || turns(tactic) > 8))) return;
+    if (computing_per_thread(tactic, problem_) > kMostComputingInstructions) return;
     double previous = 0;
     for (int resident = 1; resident <= std::min<double>(tactic.resident_by_registers, turns(tactic));
          ++resident) {
@@ -122,9 +131,12 @@ class TacticRanker {
     const double copies = copies_per_thread(tactic, problem_);
     const double shared_traffic = warps * (tactic.warp_rows + tactic.warp_columns) +
                                   std::max(round_bytes(tactic) / 128.0, 4 * warps * copies);
-    const double busy = std::max({warps * warp_products, shared_traffic, round_bytes(tactic) / 40.0});
+    const double computing = computing_per_thread(tactic, problem_);
+    const double busy =
+        std::max({warps * warp_products, shared_traffic, round_bytes(tactic) / 40.0}) + warps * computing / 4;
     const double waiting = rounds(tactic) > tactic.stages ? kLatencyCycles / (tactic.stages - 1) : 0;
-    const double alone = std::max({busy, 100 + 4 * warp_products + 12 * copies, waiting});
+    const double alone = std::max({busy, 100 + 4 * warp_products + 12 * copies + 3 * computing, waiting}) +
+                         (computing > 0 ? kLatencyCycles / 2 : 0);
     const double octets = tactic.rows * tactic.columns / 8.0 / tactic.threads();
     const double ends = kLatencyCycles * (tactic.loads_early ? 1.5 : 2.5) + 60 * std::max(octets, 1.0) +
                         (tactic.teams > 1 ? 150 : 0);

@@ -16,4 +16,7 @@ std::string wgmma_function(std::string_view name, DType dtype, int columns);
 std::string wgmma_function_of_registers(std::string_view name, DType dtype, int columns,
                                         bool has_dense_columns = true);
 
+/// For a transposed product: the registers hold weights, and `dtype` is that of `b`, whose depth is dense.
+std::string wgmma_function_of_weights(std::string_view name, DType dtype, int columns);
+
 }  // namespace ferrule::cuda

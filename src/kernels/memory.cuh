@@ -130,6 +130,17 @@ void store_vector(T* data, i64 offset, const Vector<T, N>& values) {
   *reinterpret_cast<Vector<T, N>*>(data + offset) = values;
 }
 
+/// Generated code has a store's values in either form.
+template <class T, int N, class Wide>
+Vector<T, N> as_vector(const Wide (&values)[N]) {
+  return Vector<T, N>::of(values);
+}
+
+template <class T, int N>
+Vector<T, N> as_vector(const Vector<T, N>& values) {
+  return values;
+}
+
 /// *target = combine(*target, value), safely beside other threads.
 template <class T, class Wide, class Combine>
 void combine_atomically(T* target, Wide value, Combine combine) {

@@ -91,6 +91,20 @@ void multiply_add(i32 (&sums)[4], const u32 (&a)[4], u32 b_low, u32 b_high) {
   }
 }
 
+inline void multiply_add_unsigned_columns(i32 (&sums)[4], const u32 (&a)[4], u32 b_low, u32 b_high) {
+  FERRULE_MMA("m16n8k32", "s32.s8.u8.s32", "+r");
+}
+
 #undef FERRULE_MMA
+
+/// The larger in each half of two words that hold 16-bit numbers. NaN wins.
+template <class T>
+u32 larger_halves(u32 a, u32 b) {
+  if constexpr (kSame<T, Half>) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  if constexpr (kSame<T, BFloat>) asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  if constexpr (kSame<T, i16>) a = __vmaxs2(a, b);
+  if constexpr (kSame<T, u16>) a = __vmaxu2(a, b);
+  return a;
+}
 
 }  // namespace ferrule::sm80

@@ -85,7 +85,8 @@ class MatrixKernel {
     Output<Tile, Octets, Epilogue> output(
         epilogue, {batch * problem.rows + row, column, (batch + 1) * problem.rows, problem.columns});
     output.begin();
-    kernel.prefetch_next_weights();
+    prefetch_with_all_blocks<kThreads>(problem.prefetch, problem.prefetch_bytes, problem.tiles);
+    if constexpr (kIsComputed<Input>) kernel.input_.template fill<kRoundBytes>(kernel.ring_, step_of(0));
     Sums<Tile> sums = {};
     kernel.multiply(sums);
     output.finish(sums);
@@ -136,20 +137,9 @@ class MatrixKernel {
     for (u32 round = 0; round < Tile::kStages; ++round) {
       if (round < filled) {
         if (!kWeightsFirst) weights_.copy(ring_ + round * kRoundBytes + kInputBytes, step_of(round));
-        input_.copy(ring_ + round * kRoundBytes, step_of(round));
+        if constexpr (!kIsComputed<Input>) input_.copy(ring_ + round * kRoundBytes, step_of(round));
       }
       commit_copies();
-    }
-  }
-
-  void prefetch_next_weights() const {
-    constexpr u32 kPieceBytes = 64;
-    constexpr u32 kMostBlocks = 256;
-    if (blockIdx.x >= kMostBlocks) return;
-#pragma unroll 1
-    for (u32 at = (blockIdx.x * kThreads + threadIdx.x) * kPieceBytes; at < problem_.prefetch_bytes;
-         at += min(problem_.tiles, kMostBlocks) * kThreads * kPieceBytes) {
-      prefetch_to_l2(problem_.prefetch + at);
     }
   }
 

@@ -32,6 +32,28 @@ u32 stage_offset(u32 line, u32 byte) {
   }
 }
 
+/// The line of packed weights that holds a column.
+inline u32 packed_line(u32 column) {
+  return column / 32 * 32 + column % 8 / 2 * 8 + column % 32 / 8 * 2 + column % 2;
+}
+
+/// Starts what the next kernel will read first on its way to the L2 cache.
+template <int kThreads>
+void prefetch_with_all_blocks(const char* data, u32 bytes, u32 blocks) {
+  constexpr u32 kPieceBytes = 64;
+  constexpr u32 kMostBlocks = 256;
+  if (blockIdx.x >= kMostBlocks) return;
+#pragma unroll 1
+  for (u32 at = (blockIdx.x * kThreads + threadIdx.x) * kPieceBytes; at < bytes;
+       at += min(blocks, kMostBlocks) * kThreads * kPieceBytes) {
+    prefetch_to_l2(data + at);
+  }
+}
+
+/// Whether an operand is computed rather than copied. It then fills the ring by itself.
+template <class Operand>
+inline constexpr bool kIsComputed = false;
+
 /// Eight threads copy a line. This is where a thread's chunk goes, `lines_on` lines after its first.
 inline u32 chunk_offset(u32 thread, int lines_on) {
   return stage_offset<false>(thread / 8 + lines_on % 8, thread % 8 * 16) + lines_on / 8 * 1024;
@@ -251,7 +273,7 @@ class Gathered {
   /// Columns take the order of packed weights where they can, which leaves each thread whole octets.
   static u32 stage_line(u32 line) {
     if constexpr (!kIsColumns || kIsTransposed) return line;
-    return line / 32 * 32 + line % 8 / 2 * 8 + line % 32 / 8 * 2 + line % 2;
+    return packed_line(line);
   }
 
   /// Generated code is simplified for indices in range, and gets no others.

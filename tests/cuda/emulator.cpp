@@ -103,13 +103,19 @@ class EmulatedExecutor final : public Executor {
       if (buffer.place == Place::Arena)
         addresses.push_back(owned.emplace_back(allocate(evaluate(buffer.byte_size(), symbols))).get());
     }
-    for (size_t step = 0; step < segment.steps.size(); ++step) {
-      const cuda::Packing packing = candidates_[kernels_[number][step]].packing;
+    for (size_t step = 0; step < segment.steps.size();) {
+      const int kernel = kernels_[number][step];
+      std::vector<cuda::Member> members = candidates_[kernel].members;
+      if (members.empty()) members = {{candidates_[kernel].packing, ""}};
       std::vector<void*> slots;
-      for (const int buffer : segment.steps[step].buffers) slots.push_back(addresses[buffer]);
-      if (packing != cuda::Packing::None)
-        slots.push_back(on_device(cuda::pack_weights({program_, segment, segment.steps[step]}, packing)));
-      launch(kernels_[number][step], symbols, slots);
+      for (const cuda::Member& member : members) {
+        const cuda::StepView view{program_, segment, segment.steps[step++]};
+        for (const int buffer : view.step.buffers) slots.push_back(addresses[buffer]);
+        slots.push_back(member.packing == cuda::Packing::None
+                            ? nullptr
+                            : on_device(cuda::pack_weights(view, member.packing)));
+      }
+      launch(kernel, symbols, slots);
     }
   }
 
@@ -123,6 +129,7 @@ class EmulatedExecutor final : public Executor {
                          evaluate(address->byte_offset, symbols));
       if (const auto* integer = std::get_if<runtime::Integer>(&argument))
         values.push_back(evaluate(integer->value, symbols));
+      if (std::holds_alternative<runtime::MemberTicks>(argument)) values.push_back(0);
       if (std::holds_alternative<runtime::FailureFlag>(argument))
         values.insert(values.end(), {reinterpret_cast<intptr_t>(&failure_), 1});
     }

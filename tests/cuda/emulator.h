@@ -17,7 +17,8 @@ class Emulator {
   /// Compiles all that was added, in one go.
   void compile();
 
-  /// `kernels` is by segment and step. The emulator and the program must outlive the executor.
+  /// `kernels` is by segment and step, and a super kernel stands at its first step. The emulator and the
+  /// program must outlive the executor.
   std::unique_ptr<Executor> executor(const Program& program, std::vector<std::vector<int>> kernels) const;
 
  private:

@@ -50,6 +50,13 @@ T atomicCAS(T* address, T expected, T value) {
 }
 
 template <class T>
+void atomicAdd(T* address, T value) {
+  *address += value;
+}
+
+inline long long clock64() { return 0; }
+
+template <class T>
 T& argument(void* address) {
   return *static_cast<T*>(address);
 }

@@ -126,7 +126,7 @@ void multiply_add(float (&sums)[4], const u32 (&a)[4], u32 b_low, u32 b_high) {
   }
 }
 
-template <class Element>
+template <class Element, class Column = i8>
 void multiply_add(i32 (&sums)[4], const u32 (&a)[4], u32 b_low, u32 b_high) {
   const auto offer_of = exchange({0, {}, {}, {a[0], a[1], a[2], a[3]}, {b_low, b_high}});
   const int lane = threadIdx.x % 32;
@@ -135,9 +135,22 @@ void multiply_add(i32 (&sums)[4], const u32 (&a)[4], u32 b_low, u32 b_high) {
       const int quarter = depth % 16 / 4;
       const u32 row = offer_of(lane / 4 * 4 + quarter).a_bytes[depth / 16 * 2 + sum / 2];
       const u32 column = offer_of((lane % 4 * 2 + sum % 2) * 4 + quarter).b_bytes[depth / 16];
-      sums[sum] += static_cast<Element>(row >> depth % 4 * 8) * static_cast<i8>(column >> depth % 4 * 8);
+      sums[sum] += static_cast<Element>(row >> depth % 4 * 8) * static_cast<Column>(column >> depth % 4 * 8);
     }
   }
+}
+
+inline void multiply_add_unsigned_columns(i32 (&sums)[4], const u32 (&a)[4], u32 b_low, u32 b_high) {
+  multiply_add<i8, u8>(sums, a, b_low, b_high);
+}
+
+template <class T>
+u32 larger_halves(u32 a, u32 b) {
+  const auto larger = [](u32 first, u32 second) {
+    const auto value = widen(bit_cast<T>(first));
+    return (value != value || value > widen(bit_cast<T>(second)) ? first : second) & 0xFFFF;
+  };
+  return larger(a, b) | larger(a >> 16, b >> 16) << 16;
 }
 
 }  // namespace ferrule::sm80
