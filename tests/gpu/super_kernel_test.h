@@ -4,6 +4,7 @@
 
 #include "cuda/candidates.h"
 #include "cuda/plan_builder.h"
+#include "cuda/super/back_to_back.h"
 #include "cuda/super/proposals.h"
 #include "gpu/gpu_test.h"
 #include "gpu/guarded_run.h"
@@ -41,7 +42,7 @@ struct GroupTest {
 };
 
 /// Runs each candidate of a form twice with guard bands, at the program's typical sizes. Back-to-back kernels
-/// are asked for on every two and three steps, and the others on all steps. Returns how many ran.
+/// are asked for on every few steps, and the others on all steps. Returns how many ran.
 inline int expect_groups_right(const GroupTest& test, SuperForm form, const cuda::Target& target,
                                int device) {
   const Segment& segment = test.program.segments.at(0);
@@ -49,7 +50,8 @@ inline int expect_groups_right(const GroupTest& test, SuperForm form, const cuda
   const std::vector<int64_t> symbols = typical_values(test.program.schedule.symbols);
   cuda::KernelCompiler compiler(target, DiskCache(default_cache_folder()));
   int tested = 0;
-  for (const int count : form == SuperForm::BackToBack ? std::vector{2, 3} : std::vector{steps}) {
+  const bool takes_all = form != SuperForm::BackToBack;
+  for (int count = takes_all ? steps : 2; count <= (takes_all ? steps : cuda::kMostBackToBack); ++count) {
     for (int first = 0; first + count <= steps; ++first) {
       std::vector<cuda::Candidate> candidates = cuda::group_candidates(
           {{test.program, segment, first, count}, target, symbols, test.limit, ScopeOptions{}}, form);
