@@ -12,6 +12,7 @@
 #include "driver/library.h"
 #include "expr/dtype.h"
 #include "ferrule/engine.h"
+#include "profiles.h"
 
 namespace nb = nanobind;
 
@@ -143,4 +144,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ferrule::define_engine(module);
   ferrule::python::define_result(module);
   ferrule::python::define_context(module);
+  ferrule::python::define_profiles(module);
 }

@@ -13,8 +13,24 @@ from ferrule import _core
 from ferrule._context import Context
 from ferrule._core import Error
 from ferrule._engine import Engine, Input, Output, build, load
+from ferrule._profiles import Comparison, Profile, Report, compare, load_profile, profile, report
 
-__all__ = ["Context", "Engine", "Error", "Input", "Output", "build", "load"]
+__all__ = [
+    "Comparison",
+    "Context",
+    "Engine",
+    "Error",
+    "Input",
+    "Output",
+    "Profile",
+    "Report",
+    "build",
+    "compare",
+    "load",
+    "load_profile",
+    "profile",
+    "report",
+]
 __version__ = _core.version
 
 

@@ -10,6 +10,7 @@ import onnx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import ferrule
 from small_models import model_of, normal
 
 EVERY_PART = Path(__file__).parents[1] / "fixtures" / "format_1.ferrule"
@@ -317,3 +318,13 @@ def test_profiles_of_other_tools_are_shown(show, page, test_data):
         show("report", folder / name)
         assert len(sections(page)) > 1, name
         assert not re.search(r"\b(NaN|undefined|null|Infinity)\b", page.locator("main").inner_text()), name
+
+
+def test_a_notebook_shows_the_page_in_a_frame_whose_links_stay_inside(page, tmp_path):
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text(f"<meta charset=utf-8><h1>Notes</h1>{ferrule.load_profile(EVERY_PART)._repr_html_()}")
+    page.goto(notebook.as_uri())
+    frame = page.frame_locator("iframe")
+    frame.locator("#links a").last.click()
+    expect(frame.locator("main > section").last).to_be_in_viewport()
+    expect(page.locator("main")).to_have_count(0)

@@ -11,7 +11,9 @@ function addSection(id, title, content, hint = '') {
     el('div.card', content),
   );
   document.querySelector('main').append(Object.assign(section, {id}));
-  document.getElementById('links').append(Object.assign(el('a', title), {href: `#${id}`}));
+  // In a notebook's frame, a bare fragment would load the notebook's own address.
+  const page = location.protocol === 'about:' ? 'about:srcdoc' : '';
+  document.getElementById('links').append(Object.assign(el('a', title), {href: `${page}#${id}`}));
 }
 
 /** What `build` makes of each side that has the data. `arrange` gets a {title, content} for each. */
