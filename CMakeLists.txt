@@ -10,6 +10,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 option(FERRULE_TESTS "Build the tests" ON)
 option(FERRULE_FUZZERS "Build the libFuzzer targets, as the fuzz preset does" OFF)
 option(FERRULE_WERROR "Treat compiler warnings as errors" OFF)
+option(FERRULE_PACKAGE "Build for other machines, which need have none of the dependencies" OFF)
 set(FERRULE_PYTHON AUTO CACHE STRING "Build the Python module: ON, OFF, or AUTO where nanobind is found")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -20,7 +21,7 @@ include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
 # Each folder, and the folders and libraries that it may use.
-ferrule_folder(support fmt::fmt xxhash Threads::Threads)
+ferrule_folder(support ${fmt_target} xxhash Threads::Threads)
 ferrule_folder(expr support)
 ferrule_folder(schedule expr)
 ferrule_folder(ir schedule)
@@ -61,21 +62,16 @@ target_link_libraries(ferrule PRIVATE ferrule_api ferrule_profile_collect ferrul
                                       ferrule_profile_render cli11 json)
 add_dependencies(ferrule ferrule_inject)
 configure_file(src/cli/trtexec/ferrule-trtexec ferrule-trtexec COPYONLY)
-if(SKBUILD)
-  install(TARGETS ferrule DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(PROGRAMS src/cli/trtexec/ferrule-trtexec DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(TARGETS ferrule_inject DESTINATION ${SKBUILD_DATA_DIR}/lib/ferrule)
-else()
-  # A wheel must not remember the passing environment that it was built in.
+if(NOT FERRULE_PACKAGE)
+  # A package must not remember the passing environment that it was built in.
   target_compile_definitions(ferrule_driver PRIVATE FERRULE_CUDA_LIBRARIES="${FERRULE_CUDA_LIBRARIES}")
-  install(TARGETS ferrule)
-  install(PROGRAMS src/cli/trtexec/ferrule-trtexec TYPE BIN)
-  install(TARGETS ferrule_inject DESTINATION lib/ferrule)
 endif()
 
 if(FERRULE_PYTHON AND nanobind_FOUND)
   add_subdirectory(python)
 endif()
+
+include(cmake/install.cmake)
 
 if(FERRULE_TESTS)
   enable_testing()

@@ -5,6 +5,7 @@
 #   make test        DEVICE=cuda runs the Python tests on a GPU
 #   make test-slow   the tests that download and export pretrained models
 #   make lint
+#   make packages    builds the wheel, the source distribution, the archive and the .deb into dist/, and tries them
 
 BUILD := build/release
 DEMO_MODEL := build/models/resnet50.onnx
@@ -13,7 +14,7 @@ ARGS ?= --precision fp16
 DEVICE ?= cpu
 PYTEST := PYTHONPATH="$(CURDIR)/$(BUILD)/python" .venv/bin/pytest --device=$(DEVICE) -q -rfEs
 
-.PHONY: all configure demo test test-slow lint clean
+.PHONY: all configure demo test test-slow lint packages clean
 .NOTPARALLEL:
 
 all: configure
@@ -44,5 +45,9 @@ lint: configure
 	tools/setup.sh lint
 	tools/lint.sh $(BUILD)
 
+packages:
+	tools/setup.sh packages
+	tools/check_packages.sh
+
 clean:
-	rm -rf build
+	rm -rf build dist

@@ -3,7 +3,11 @@ include(FetchContent)
 
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+if(FERRULE_PACKAGE)
+  find_library(SQLite3_LIBRARY NAMES libsqlite3.a sqlite3)
+endif()
 find_package(SQLite3 REQUIRED)
+set_property(TARGET SQLite::SQLite3 APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${CMAKE_DL_LIBS} m)
 
 # Finds PACKAGE with at least version LEAST, or builds the release TAG of a GitHub repository.
 macro(ferrule_package package least repository tag)
@@ -35,6 +39,11 @@ foreach(unwanted FMT_INSTALL HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_I
 endforeach()
 
 ferrule_package(fmt 9 fmtlib/fmt 9.1.0)
+# Systems have fmt only as a shared library. Its headers alone serve too, but are slower to compile.
+set(fmt_target fmt::fmt)
+if(FERRULE_PACKAGE)
+  set(fmt_target fmt::fmt-header-only)
+endif()
 ferrule_package(hwy 1.0 google/highway 1.0.7)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)

@@ -1,20 +1,21 @@
 #!/usr/bin/env bash
 # Installs what is missing for a purpose: system packages with apt, and Python packages into .venv.
 #
-#     tools/setup.sh build|test|slow|lint
+#     tools/setup.sh build|test|slow|lint|packages
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-purpose=${1:?give a purpose: build, test, slow or lint}
+purpose=${1:?give a purpose: build, test, slow, lint or packages}
 packages=(cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libprotozero-dev libsqlite3-dev
   libxxhash-dev ninja-build nlohmann-json3-dev node-d3 python3-dev python3-venv zlib1g-dev)
 requirements=(build)
 [[ -e ${CUDA_HOME:-/usr/local/cuda}/include/nvrtc.h ]] || requirements+=(cuda)
 case $purpose in
   build) ;;
-  test) requirements+=(test) ;;
+  test) requirements+=(test) packages+=(fish zsh) ;;
   slow) requirements+=(test slow) ;;
   lint) requirements+=(test lint) packages+=(clang-format-14 clang-tidy-14 git) ;;
+  packages) packages+=(ccache dpkg-dev file git) ;;
   *) echo "the purpose '$purpose' is not known" >&2 && exit 2 ;;
 esac
 if [[ $purpose == test || $purpose == slow ]] && ! perf --version &>/dev/null; then
