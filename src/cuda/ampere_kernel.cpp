@@ -6,6 +6,7 @@
 
 #include "cuda/ampere_tactics.h"
 #include "cuda/matrix_tiling.h"
+#include "ir/factors.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -53,7 +54,8 @@ Candidate ampere_kernel(const StepView& view, const AmpereProblem& problem, cons
   interface.add("u32", "tiles", runtime::Integer{tiles});
   const ChainArguments chain{
       interface.add("int", "reversed", runtime::Integer{0}),
-      interface.add("const char*", "prefetch", runtime::Address{is_packed ? view.packed_slot() : 0})};
+      interface.add("const char*", "prefetch",
+                    runtime::Address{is_packed ? view.packed_slot() : factors_of(view.step).input.slot})};
   interface.add("u32", "prefetch_bytes", runtime::Integer{0});
 
   Candidate candidate{.packing = problem.packing};

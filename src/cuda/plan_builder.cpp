@@ -9,6 +9,7 @@
 
 #include "cuda/weights.h"
 #include "driver/nvrtc.h"
+#include "ir/factors.h"
 #include "schedule/bind.h"
 #include "support/error.h"
 
@@ -191,7 +192,12 @@ std::vector<runtime::Launch> PlanBuilder::link_group(int segment, const GroupCho
   }
   const Segment& source = program_.segments[segment];
   for (int position = 0; position < count; ++position) {
-    for (const int buffer : source.steps[group.first + position].buffers) {
+    const Step& step = source.steps[group.first + position];
+    std::vector<int> buffers = step.buffers;
+    // A product's first buffer tells which type it multiplies.
+    if (step.as<ConvAnchor>() != nullptr || step.as<MatMulAnchor>() != nullptr)
+      std::swap(buffers.front(), buffers[factors_of(step).input.slot]);
+    for (const int buffer : buffers) {
       if (source.memory.buffers[buffer].place != Place::Constant)
         launches[position].super_kernel.buffers.push_back(buffer);
     }

@@ -20,11 +20,14 @@ std::set<int> buffers_of(const Launch& launch) {
 std::optional<DType> multiplied_type(const StepInfo& step, const Launch& launch,
                                      const SegmentMemory& memory) {
   if (step.kind != "conv" && step.kind != "matmul") return std::nullopt;
+  if (const std::vector<int>& own = launch.super_kernel.buffers; !own.empty())
+    return memory.buffers[own.front()].dtype;
   for (const Argument& argument : launch.arguments) {
     const auto* map = std::get_if<TensorMap>(&argument);
     const Address* address = map != nullptr ? &map->base : std::get_if<Address>(&argument);
-    // Packed weights are plain bytes.
-    if (address != nullptr && memory.buffers[address->buffer].place != Place::Constant)
+    // Packed weights are plain bytes, and int64 picks a matrix.
+    if (address != nullptr && memory.buffers[address->buffer].place != Place::Constant &&
+        memory.buffers[address->buffer].dtype != DType::I64)
       return memory.buffers[address->buffer].dtype;
   }
   return std::nullopt;
