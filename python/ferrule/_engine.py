@@ -122,14 +122,14 @@ def _globs(globs: Iterable[str]) -> list[str]:
 def _scopes(nodes: ScopeNodes | None, options: ScopeOptions | None) -> list[_core.SuperKernelScope]:
     scopes = []
     try:
-        nodes, options = dict(nodes or {}), dict(options or {})
+        nodes, options = {**(nodes or {})}, {**(options or {})}
         for name in nodes | options:
             scope = _core.SuperKernelScope()
             scope.name = name
             scope.nodes = _globs(nodes.get(name, ()))
             scope.options = {
                 key: str(int(value) if isinstance(value, bool) else value)
-                for key, value in dict(options.get(name, {})).items()
+                for key, value in {**options.get(name, {})}.items()
             }
             scopes.append(scope)
     except (TypeError, ValueError) as error:

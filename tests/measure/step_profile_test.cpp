@@ -27,7 +27,7 @@ compiler::Executable concatenating_plan(int members_of_first_launch = 0) {
     const runtime::Launch launch = {.when = boolean(true),
                                     .arguments = {runtime::TensorMap{{from}}, runtime::Address{to}},
                                     .tensor_cores = true};
-    segment.steps.push_back({{.name = name, .results = std::move(results)}, {launch}});
+    segment.steps.push_back({{.name = name, .bytes = 32, .results = std::move(results)}, {launch}});
   };
   add_step("half", 0, 1, {});
   add_step("half", 0, 1, {1});
