@@ -53,10 +53,18 @@ class Matcher {
         if (!node.empty()) by_node[node].push_back(i);
       }
     }
+    const auto is_super_kernel = [&](int i) { return kernel(i).work == Work::SuperKernel; };
+    std::map<int, std::map<int, int>> shared_nodes;
     for (const auto& [node, group] : by_node) {
       if (!has_both_sides(group)) continue;
+      // One node that two super kernels read through must not make a single row of all that they replaced.
+      if (std::ranges::any_of(group, is_super_kernel)) {
+        count_shared_node(group, shared_nodes);
+        continue;
+      }
       for (const int i : group) parent[root(i)] = root(group.front());
     }
+    for (const auto& [i, counts] : shared_nodes) parent[root(i)] = root(closest_among(counts));
     std::map<int, Group> groups;
     for (int i = 0; i < std::ssize(parent); ++i) groups[root(i)].push_back(i);
     for (const auto& [first, group] : groups) {
@@ -64,7 +72,9 @@ class Matcher {
       const Kernel& front = kernel(group.front());
       const bool is_one_name =
           group.size() == 2 && front.onnx_nodes.empty() && front.name == kernel(group.back()).name;
-      take(group, is_one_name ? Match::Name : Match::OnnxNode, front.name);
+      const auto whole = std::ranges::find_if(group, is_super_kernel);
+      take(group, is_one_name ? Match::Name : Match::OnnxNode,
+           whole != group.end() ? kernel(*whole).name : front.name);
     }
   }
 
@@ -107,6 +117,25 @@ class Matcher {
   const Kernel& kernel(int i) const { return i < a_count_ ? a_.kernels[i] : b_.kernels[i - a_count_]; }
   bool has_both_sides(const Group& group) const {
     return group.front() < a_count_ && group.back() >= a_count_;
+  }
+
+  void count_shared_node(const Group& holders, std::map<int, std::map<int, int>>& shared_nodes) const {
+    // Counting is quadratic, and a node that is in so many kernels tells nothing.
+    constexpr size_t kMostHolders = 256;
+    if (holders.size() > kMostHolders) return;
+    for (const int i : holders) {
+      for (const int other : holders) {
+        if ((i < a_count_) != (other < a_count_)) ++shared_nodes[i][other];
+      }
+    }
+  }
+
+  /// The kernel with the most shared nodes. Among equals the earliest, which makes what the others read.
+  int closest_among(const std::map<int, int>& counts) const {
+    const auto closeness = [&](const auto& entry) {
+      return std::pair(entry.second, -kernel(entry.first).step);
+    };
+    return std::ranges::max_element(counts, {}, closeness)->first;
   }
 
   std::map<std::string, Group> groups_by(const std::function<std::string(const Kernel&)>& key_of) const {

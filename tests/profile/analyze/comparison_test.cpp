@@ -86,6 +86,20 @@ TEST(Comparison, MatchesFusedStepsByTheirNodes) {
   EXPECT_EQ(rows[2].change, Change::Same);
 }
 
+TEST(Comparison, SuperKernelsThatShareANodeKeepARowEach) {
+  Profile a = made_of_rows({made_row("sort", 1, 100), made_row("gate", 1, 200), made_row("up", 1, 900)});
+  a.steps = {{.name = "gate", .onnx_nodes = {"gate"}},
+             {.name = "sort", .onnx_nodes = {"top"}},
+             {.name = "up", .onnx_nodes = {"top", "up"}}};
+  Profile b = made_of_rows({made_row("sk1", 1, 250), made_row("sk2", 1, 700)});
+  b.steps = {{.name = "sk1", .onnx_nodes = {"gate", "top"}, .kind = "super kernel"},
+             {.name = "sk2", .onnx_nodes = {"top", "up"}, .kind = "super kernel"}};
+  const std::vector<ComparisonRow> rows = compared(a, b).rows;
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_EQ(std::tuple(rows[0].name, rows[0].a_ns, rows[0].b_ns), std::tuple("sk2", 900, 700));
+  EXPECT_EQ(std::tuple(rows[1].name, rows[1].a_ns, rows[1].b_ns), std::tuple("sk1", 300, 250));
+}
+
 TEST(Comparison, MatchesByNameThenByWork) {
   const std::vector<ComparisonRow> rows =
       compared_rows(
