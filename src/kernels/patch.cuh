@@ -39,8 +39,6 @@ class Kernel {
   using Result = typename Patch::Result;
   static constexpr int kThreads = Patch::kGroups * 128;
   static constexpr int kConvolution = Source::kIsComputed ? 1 : 0;
-  /// Holds one chunk of depth for 64 channels, and starts in other banks than the one before.
-  static constexpr int kWeightPlaneBytes = 65 * 16;
 
  public:
   static void run(const Problem& problem, const Source& source, const Epilogue& epilogue,
@@ -50,15 +48,19 @@ class Kernel {
     const Kernel kernel(problem);
     kernel.copy_weights();
     kernel.copy_filter();
-    const auto columns = epilogue.load_columns(min(kernel.first_channel_ + own_channel(), Patch::kAllChannels - 2U) / 2);
+    const auto columns =
+        epilogue.load_columns(min(kernel.first_channel_ + own_channel(), Patch::kAllChannels - 2U) / 2);
     await_previous_kernel();
 
     MemberClock clock(threadIdx.x == 0 ? problem.ticks : nullptr);
     u32 patch = blockIdx.x / Patch::kSlices;
     kernel.fill(source, kernel.corner_of(patch));
-    sm80::prefetch_with_all_blocks<kThreads>(problem.prefetch, problem.prefetch_bytes, problem.blocks * Patch::kSlices);
+    sm80::prefetch_with_all_blocks<kThreads>(problem.prefetch, problem.prefetch_bytes,
+                                             problem.blocks * Patch::kSlices);
     clock.lap(0);
-    finish_copies();
+    sm80::commit_copies();
+    sm80::await_copies<0>();
+    __syncthreads();
     u32 weights[Patch::kParts][4];
     kernel.load_weights(weights);
     __syncthreads();
@@ -74,7 +76,7 @@ class Kernel {
       clock.lap(kConvolution + 1);
       if (next >= problem.patches) return;
       patch = next;
-      finish_copies();
+      __syncthreads();
     }
   }
 
@@ -104,13 +106,6 @@ class Kernel {
     return thread;
   }
 
-  static void finish_copies() {
-    sm80::commit_copies();
-    sm80::await_copies<0>();
-    Product::publish_input();
-    __syncthreads();
-  }
-
   Corner corner_of(u32 patch) const {
     u32 rest = problem_.reversed ? problem_.patches - 1 - patch : patch;
     const u32 x = problem_.x.tiles.take_remainder(rest) * Patch::kWidth;
@@ -119,19 +114,25 @@ class Kernel {
             max(y * Patch::kWindowStrideY, u32{Patch::kWindowPadY}) - Patch::kWindowPadY};
   }
 
-  /// They pass through the place of the results, with each warp's even channels before its odd ones.
+  /// Where a chunk of the weights' depth waits on its way to registers, in the place of the results.
+  u32 staged_weights(u32 row, u32 chunk) const {
+    return shared_ + Patch::kResultsAt + chunk / 8 * 64 * 128 +
+           sm80::stage_offset<false>(row, chunk % 8 * 16);
+  }
+
+  /// A warp's even channels come before its odd ones. Copies that scatter a line would each ask the L2 cache.
   void copy_weights() const {
     constexpr u32 kChunks = Patch::kParts * 2;
     constexpr u32 kChunksPerTap = Patch::kPartsPerTap * 2;
     constexpr u32 kPackedLines = (Patch::kAllChannels + 31) / 32 * 32;
 #pragma unroll 4
-    for (u32 item = threadIdx.x; item < 64 * kChunks; item += kThreads) {
+    for (u32 item = threadIdx.x; item < Patch::kChannels * kChunks; item += kThreads) {
       const u32 chunk = item % kChunks;
-      const u32 channel = item / kChunks;
+      // Blocks begin at different channels, so that they do not queue for the same lines.
+      const u32 channel = (item / kChunks + blockIdx.x * 8) % Patch::kChannels;
       const u32 line = sm80::packed_line(min(first_channel_ + channel, Patch::kAllChannels - 1U));
       const u32 step = chunk / kChunksPerTap * ((kChunksPerTap + 7) / 8) + chunk % kChunksPerTap / 8;
-      const u32 row = channel / 16 * 16 + channel % 2 * 8 + channel % 16 / 2;
-      sm80::copy_async<16>(shared_ + Patch::kResultsAt + chunk * kWeightPlaneBytes + row * 16,
+      sm80::copy_async<16>(staged_weights(channel / 16 * 16 + channel % 2 * 8 + channel % 16 / 2, chunk),
                            problem_.weights + step * kPackedLines * 128 +
                                sm80::stage_offset<false>(line, chunk % kChunksPerTap % 8 * 16),
                            true);
@@ -139,11 +140,10 @@ class Kernel {
   }
 
   void load_weights(u32 (&weights)[Patch::kParts][4]) const {
-    const u32 first = shared_ + Patch::kResultsAt + threadIdx.x % 32 / 16 * kWeightPlaneBytes +
-                      (threadIdx.x % 128 / 32 * 16 + threadIdx.x % 16) * 16;
+    const u32 row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 16;
 #pragma unroll
     for (int part = 0; part < Patch::kParts; ++part)
-      sm80::load_matrices<false>(weights[part], first + part * 2 * kWeightPlaneBytes);
+      sm80::load_matrices<false>(weights[part], staged_weights(row, part * 2 + threadIdx.x % 32 / 16));
   }
 
   void copy_filter() const {
@@ -176,22 +176,20 @@ class Kernel {
         const u32 chunk = item % Patch::kPixelChunks;
         const bool inside = x < problem_.x.inputs && y < problem_.y.inputs && chunk < Patch::kDataChunks;
         // Generated code is simplified for indices in range, and gets no others.
-        const auto found = source.chunk_at(corner.image, min(y, problem_.y.inputs - 1),
-                                           min(x, problem_.x.inputs - 1), min(chunk, Patch::kDataChunks - 1U));
+        const auto found =
+            source.chunk_at(corner.image, min(y, problem_.y.inputs - 1), min(x, problem_.x.inputs - 1),
+                            min(chunk, Patch::kDataChunks - 1U));
         places[i] = place_of<Patch>(item / kRowChunks, item % kRowChunks);
-        if constexpr (Source::kIsComputed) {
 #pragma unroll
-          for (int word = 0; word < 4; ++word) chunks[i].words[word] = inside ? found.words[word] : 0;
-        } else if (first + i * kThreads + thread < kItems) {
-          sm80::copy_async<16>(shared_ + places[i], found, inside);
-        }
+        for (int word = 0; word < 4; ++word) chunks[i].words[word] = inside ? found.words[word] : 0;
       }
 #pragma unroll
-      for (int i = 0; Source::kIsComputed && i < kAtOnce; ++i) {
+      for (int i = 0; i < kAtOnce; ++i) {
         if (first + i * kThreads + thread < kItems)
           store_vector(reinterpret_cast<u32*>(sm80::dynamic_shared() + places[i]), 0, chunks[i]);
       }
     }
+    Product::publish_input();
   }
 
   /// The patch's pixels count on from row to row. Those between two rows get sums that nobody reads.
@@ -224,14 +222,17 @@ class Kernel {
     constexpr u32 kAcross = Patch::kWidth / Patch::kPixels;
     // The window's code counts from the corner of the image, and from its first channel.
     const Result* origin =
-        results() - ((i64{corner.result_y} * Patch::kPitch + corner.result_x) * Patch::kResultPitch + first_channel_);
-    const Result* filter = reinterpret_cast<Result*>(sm80::dynamic_shared() + Patch::kFilterAt) - first_channel_;
+        results() -
+        ((i64{corner.result_y} * Patch::kPitch + corner.result_x) * Patch::kResultPitch + first_channel_);
+    const Result* filter =
+        reinterpret_cast<Result*>(sm80::dynamic_shared() + Patch::kFilterAt) - first_channel_;
 #pragma unroll 1
     for (u32 item = fresh_thread(); item < Patch::kHeight * kAcross * kOctets; item += kThreads) {
       const u32 octet = first_channel_ / 8 + item % kOctets;
       const u32 across = corner.x / Patch::kPixels + item / kOctets % kAcross;
       const u32 y = corner.y + item / kOctets / kAcross;
-      if (octet < Patch::kAllChannels / 8 && across * Patch::kPixels < problem_.x.outputs && y < problem_.y.outputs)
+      if (octet < Patch::kAllChannels / 8 && across * Patch::kPixels < problem_.x.outputs &&
+          y < problem_.y.outputs)
         window.run(corner.image, y, across, octet, origin, filter);
     }
   }

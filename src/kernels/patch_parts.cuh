@@ -81,7 +81,8 @@ class Largest {
 
   auto operator[](int lane) const {
     if constexpr (sizeof(T) == 2) return widen(bit_cast<T>(words_[lane / 2] >> lane % 2 * 16));
-    if constexpr (sizeof(T) == 1) return bit_cast<T>(words_[lane / 4 * 2 + lane % 2] >> (lane % 4 / 2 * 16 + 8));
+    if constexpr (sizeof(T) == 1)
+      return bit_cast<T>(words_[lane / 4 * 2 + lane % 2] >> (lane % 4 / 2 * 16 + 8));
   }
 
  private:

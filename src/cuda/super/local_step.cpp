@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "cuda/weights.h"
 #include "expr/traverse.h"
@@ -17,6 +18,18 @@ constexpr int kFirstNamedCoordinate = 16;
 
 void load_widest_vectors(CodeWriter& writer, std::span<const Expr> roots) {
   for (const int width : {8, 4, 2}) writer.load_vectors(roots, width);
+}
+
+/// The float that a byte is rounded from, also where it is padded with zeros; undefined for other bytes.
+Expr before_rounding(const Expr& byte) {
+  if (byte.is(0)) return constant(DType::F32, 0.0);
+  if (byte.op() == Op::Select && byte.operand(2).is(0)) {
+    const Expr inside = before_rounding(byte.operand(1));
+    return inside.defined() ? select(byte.operand(0), inside, like(inside, 0)) : inside;
+  }
+  const bool rounds =
+      byte.op() == Op::Cast && byte.operand(0).op() == Op::Round && byte.operand(0).dtype() == DType::F32;
+  return rounds ? byte.operand(0).operand(0) : Expr();
 }
 
 }  // namespace
@@ -122,6 +135,12 @@ void write_chunk(CodeWriter& writer, const StepView& view, const LocalStep& loca
   const std::vector<Expr> values = stores_by_lane(step, points)[0].values;
   load_widest_vectors(writer, values);
   if (local.window) write_windows(writer, *local.window, points);
+  std::vector<Expr> floats;
+  if (dtype == DType::I8 || dtype == DType::U8)
+    std::ranges::transform(values, std::back_inserter(floats), before_rounding);
+  if (!floats.empty() && std::ranges::all_of(floats, &Expr::defined))
+    return writer.line(
+        fmt::format("return op::round_to_bytes<{}>({});", stored_type(dtype), writer.lane_array(floats)));
   writer.line(fmt::format("return as_vector<{}>({});", stored_type(dtype), writer.lane_array(values)));
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "expr/traverse.h"
 
 namespace ferrule::cuda {
@@ -19,8 +21,8 @@ Reduce window_in_shared(const StepView& view, const PatchProblem& problem, const
   const auto& [x, y] = problem.window;
   const std::vector<Expr> point = indices_over(view.step.domain);
   const std::vector<Expr> tap = indices_over(window.extents, 4);
-  const Expr pixel = (point[2] * y.stride + tap[0] * y.dilation - y.pad) * tactic.pitch + point[3] * x.stride +
-                     tap[1] * x.dilation - x.pad;
+  const Expr pixel = (point[2] * y.stride + tap[0] * y.dilation - y.pad) * tactic.pitch +
+                     point[3] * x.stride + tap[1] * x.dilation - x.pad;
   window.body = rewrite(window.body, [&](const Expr& expr) {
     if (expr.op() != Op::Load) return expr;
     if (expr.id() == problem.result_load.id())
@@ -32,16 +34,27 @@ Reduce window_in_shared(const StepView& view, const PatchProblem& problem, const
 }
 
 /// As `write_windows`, but compares elements in their packed form.
-void write_maxima(CodeWriter& writer, const Reduce& window, DType dtype, std::span<const std::vector<Expr>> points) {
+void write_maxima(CodeWriter& writer, const Reduce& window, DType dtype,
+                  std::span<const std::vector<Expr>> points) {
   const Expr element = find_all(window.body, Op::Load).at(0);
   for (int first = 0; first < std::ssize(points); first += kWindowChannels) {
     writer.line(fmt::format("patch::Largest<{}> largest{};", stored_type(dtype), first));
+    std::vector<Expr> taps;
     for (int64_t term = 0; term < product(window.extents).value().i; ++term) {
       std::vector<Expr> at = points[first];
       for (const Expr& tap : unflatten_offset(term, window.extents)) at.push_back(tap);
-      const std::string guard = writer.value(substitute_indices(load_guard(element), at));
-      const std::string octet = writer.vector_load({element.id(), substitute_indices(load_indices(element)[0], at),
-                                                    boolean(true), std::vector<Expr>(kWindowChannels)});
+      const Expr tap = substitute_indices(element, at);
+      if (tap.op() == Op::Load) taps.push_back(tap);
+    }
+    // Taking an element twice does no harm, and needs no branch.
+    const auto sure = std::ranges::find_if(taps, [](const Expr& tap) { return load_guard(tap).is_true(); });
+    for (const Expr& tap : taps) {
+      const Expr offset = sure == taps.end()
+                              ? load_indices(tap)[0]
+                              : select(load_guard(tap), load_indices(tap)[0], load_indices(*sure)[0]);
+      const std::string guard = writer.value(sure == taps.end() ? load_guard(tap) : boolean(true));
+      const std::string octet =
+          writer.vector_load({element.id(), offset, boolean(true), std::vector<Expr>(kWindowChannels)});
       writer.line(fmt::format("if ({}) largest{}.take({});", guard, first, octet));
     }
     for (int lane = 0; lane < kWindowChannels; ++lane)
@@ -60,9 +73,9 @@ LaneStores octet_of(const LaneStores& stores, int first) {
 
 PatchPart patch_source(const GroupView& group, const PatchProblem& problem) {
   const View& input = group.member(problem.convolution_member()).step.as<ConvAnchor>()->input;
+  const int per_chunk = kOperandChunkBytes / size_of(problem.input_type);
   const Expr offset = input.offset_of(
-      std::vector{index(0, problem.images),
-                  index(3, problem.data_chunks) * (kOperandChunkBytes / size_of(problem.input_type)),
+      std::vector{index(0, problem.images), index(3, problem.data_chunks) * per_chunk,
                   index(1, problem.convolution.y.inputs), index(2, problem.convolution.x.inputs)});
   const StepView view = group.member(0);
   KernelInterface interface(view);
@@ -71,7 +84,8 @@ PatchPart patch_source(const GroupView& group, const PatchProblem& problem) {
     write_chunk(writer, view, *problem.front, offset);
   } else {
     const std::string elements = writer.value(offset);
-    writer.line(fmt::format("return {} + {};", interface.pointer(input.slot), elements));
+    writer.line(fmt::format("return load_vector<{}>({}, {}, true);", per_chunk, interface.pointer(input.slot),
+                            elements));
   }
   return {fmt::format(R"(struct Source {{
   static constexpr bool kIsComputed = {};
@@ -87,7 +101,8 @@ PatchPart patch_source(const GroupView& group, const PatchProblem& problem) {
 PatchPart patch_epilogue(const GroupView& group, const PatchProblem& problem) {
   const StepView view = group.member(problem.convolution_member());
   std::vector<std::vector<Expr>> points(4);
-  for (int lane = 0; lane < 4; ++lane) points[lane] = {0, index(0, problem.channels / 2) * 2 + lane % 2, 0, 0};
+  for (int lane = 0; lane < 4; ++lane)
+    points[lane] = {0, index(0, problem.channels / 2) * 2 + lane % 2, 0, 0};
   const std::vector<Expr> values = stores_by_lane(view.step, points)[0].values;
 
   KernelInterface interface(view);
@@ -104,7 +119,8 @@ PatchPart patch_epilogue(const GroupView& group, const PatchProblem& problem) {
   }
   const DType sum_type = is_float(problem.input_type) ? DType::F32 : DType::I32;
   finish.bind_accumulators(sum_type, 4, "sums");
-  finish.line(fmt::format("return as_vector<{}>({});", stored_type(problem.result_type), finish.lane_array(values)));
+  finish.line(
+      fmt::format("return as_vector<{}>({});", stored_type(problem.result_type), finish.lane_array(values)));
   return {fmt::format(R"(struct Epilogue {{
   struct Columns {{ int pair;{} }};
 {}
@@ -117,7 +133,8 @@ PatchPart patch_epilogue(const GroupView& group, const PatchProblem& problem) {
 {}  }}
 }};
 )",
-                      fields, fields_of(interface.parameters()), columns.code(), value_type(sum_type), finish.code()),
+                      fields, fields_of(interface.parameters()), columns.code(), value_type(sum_type),
+                      finish.code()),
           interface.parameters(), interface.arguments(), problem.convolution_member()};
 }
 

@@ -16,7 +16,7 @@ struct PatchPart {
   int member = 0;
 };
 
-/// `Source` computes a chunk of the convolution's input, or says where it is.
+/// `Source` loads or computes a chunk of the convolution's input.
 PatchPart patch_source(const GroupView& group, const PatchProblem& problem);
 
 /// `Epilogue` finishes two channels of two pixels.

@@ -51,7 +51,8 @@ std::string patch_constants(const PatchProblem& problem, const PatchTactic& tact
       {"WindowPadY", problem.window.y.pad.value().i}};
   std::string text = fmt::format("struct Patch {{\n  using Input = {};\n  using Result = {};\n",
                                  stored_type(problem.input_type), stored_type(problem.result_type));
-  for (const auto& [name, value] : constants) text += fmt::format("  static constexpr int k{} = {};\n", name, value);
+  for (const auto& [name, value] : constants)
+    text += fmt::format("  static constexpr int k{} = {};\n", name, value);
   if (on_wgmma) text += wgmma_function_of_weights("multiply", problem.input_type, tactic.run);
   return text + "};\n";
 }
@@ -60,7 +61,9 @@ std::string patch_constants(const PatchProblem& problem, const PatchTactic& tact
 void describe_patches(Candidate& candidate, const GroupRequest& request, const PatchProblem& problem,
                       const PatchTactic& tactic) {
   const GroupView& group = request.group;
-  const auto packed_slot = [&](int member) { return group.first_slot(member) + group.member(member).packed_slot(); };
+  const auto packed_slot = [&](int member) {
+    return group.first_slot(member) + group.member(member).packed_slot();
+  };
   const runtime::Address weights{packed_slot(problem.convolution_member())};
   const StepView view = group.member(0);
   KernelInterface interface(view);
@@ -69,7 +72,8 @@ void describe_patches(Candidate& candidate, const GroupRequest& request, const P
                 problem.filter_taps() > 0 ? runtime::Address{packed_slot(group.count - 1)} : weights);
   Expr patches = problem.images;
   Expr when = boolean(true);
-  const auto add_axis = [&](const std::string& name, const SlidingAxis& convolution, const Expr& outputs, int tile) {
+  const auto add_axis = [&](const std::string& name, const SlidingAxis& convolution, const Expr& outputs,
+                            int tile) {
     add_divisor(interface, name + "tiles", ceil_div(outputs, tile));
     interface.add("u32", name + "outputs", runtime::Integer{outputs});
     interface.add("u32", name + "inputs", runtime::Integer{convolution.inputs});
@@ -80,7 +84,8 @@ void describe_patches(Candidate& candidate, const GroupRequest& request, const P
   };
   add_axis("x_", problem.convolution.x, problem.window.x.outputs, tactic.width);
   add_axis("y_", problem.convolution.y, problem.window.y.outputs, tactic.height);
-  const Expr blocks = minimum(patches, std::max(tactic.resident * request.target.multiprocessors / tactic.slices, 1));
+  const Expr blocks =
+      minimum(patches, std::max(tactic.resident * request.target.multiprocessors / tactic.slices, 1));
   interface.add("u32", "patches", runtime::Integer{patches});
   interface.add("u32", "blocks", runtime::Integer{blocks});
   candidate.chain = {interface.add("int", "reversed", runtime::Integer{0}),
@@ -116,16 +121,19 @@ Candidate patch_kernel(const GroupRequest& request, const PatchProblem& problem,
     arguments += fmt::format(", {{{}}}", names(std::span(text.parameters).subspan(first)));
     text.definitions += "\n" + parts[i].source;
   }
-  text.body = fmt::format("  patch::Kernel<Patch, patch::{}<Patch>, Source, Epilogue, Window>::run(\n      {});\n",
-                          on_wgmma ? "WarpGroupProduct" : "WarpProduct", arguments);
+  text.body =
+      fmt::format("  patch::Kernel<Patch, patch::{}<Patch>, Source, Epilogue, Window>::run(\n      {});\n",
+                  on_wgmma ? "WarpGroupProduct" : "WarpProduct", arguments);
 
   if (problem.front) candidate.members.push_back({Packing::None, "computed into the patch"});
-  candidate.members.push_back({Packing::MatrixTiles, on_wgmma ? "wgmma on the patch" : "mma on the patch", true});
+  candidate.members.push_back(
+      {Packing::MatrixTiles, on_wgmma ? "wgmma on the patch" : "mma on the patch", true});
   candidate.members.push_back({problem.behind.packing, "window on the patch"});
   for (int member = 0; member + 1 < group.count; ++member)
     candidate.on_chip.push_back(group.first_slot(member) + group.member(member).step.stores[0].slot);
-  candidate.kernel_name = fmt::format("ferrule_{}_patch_{}_{}", on_wgmma ? "wgmma" : "mma",
-                                      name_of(problem.input_type), digest(text.definitions).hex().substr(0, 6));
+  candidate.kernel_name =
+      fmt::format("ferrule_{}_patch_{}_{}", on_wgmma ? "wgmma" : "mma", name_of(problem.input_type),
+                  digest(text.definitions).hex().substr(0, 6));
   write_source(candidate);
   return candidate;
 }
@@ -136,10 +144,11 @@ std::vector<Candidate> patch_candidates(const GroupRequest& request) {
   const std::optional<PatchProblem> problem =
       request.target.architecture >= 80 ? as_patch_problem(request.group) : std::nullopt;
   if (!problem) return {};
-  std::vector<PatchPart> parts = {patch_source(request.group, *problem), patch_epilogue(request.group, *problem), {}};
+  std::vector<PatchPart> parts = {
+      patch_source(request.group, *problem), patch_epilogue(request.group, *problem), {}};
   std::vector<Candidate> candidates;
-  for (const PatchTactic& tactic :
-       patch_tactics(*problem, request.target, request.symbols, std::min(request.limit, kMostPatchCandidates))) {
+  for (const PatchTactic& tactic : patch_tactics(*problem, request.target, request.symbols,
+                                                 std::min(request.limit, kMostPatchCandidates))) {
     parts.back() = patch_window(request.group, *problem, tactic);
     Candidate candidate = patch_kernel(request, *problem, tactic, parts);
     if (!candidate.launch.when.is_false()) candidates.push_back(std::move(candidate));

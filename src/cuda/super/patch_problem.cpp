@@ -60,8 +60,12 @@ bool describe_convolution(PatchProblem& problem, const StepView& view) {
     if (!input.shape[axis].is(1) && !is_aligned(input.strides[axis])) return false;
   }
   const auto axis_of = [&](size_t axis) {
-    return SlidingAxis{filter[axis],      anchor.conv.strides[axis - 2], anchor.conv.dilations[axis - 2],
-                       anchor.conv.pads_before[axis - 2], input.shape[axis], view.step.domain[axis]};
+    return SlidingAxis{filter[axis],
+                       anchor.conv.strides[axis - 2],
+                       anchor.conv.dilations[axis - 2],
+                       anchor.conv.pads_before[axis - 2],
+                       input.shape[axis],
+                       view.step.domain[axis]};
   };
   problem.convolution = {axis_of(3), axis_of(2)};
   SlidingAxis& x = problem.convolution.x;
@@ -73,7 +77,8 @@ bool describe_convolution(PatchProblem& problem, const StepView& view) {
   // The two chunks of a part must lie in planes that ascend.
   const int64_t apart = input.strides[3].as_integer().value_or(0) / per_chunk;
   if (apart > 0 && apart < tap_chunks && tap_chunks % apart == 0 && tap_chunks % 2 == 0 &&
-      (apart == 1 || apart % 2 == 0) && x.taps == 1 && x.stride == 1 && x.pad.is(0) && x.inputs == x.outputs) {
+      (apart == 1 || apart % 2 == 0) && x.taps == 1 && x.stride == 1 && x.pad.is(0) &&
+      x.inputs == x.outputs) {
     problem.pixel_chunks = problem.data_chunks = apart;
     x.inputs = x.inputs + (tap_chunks / apart - 1);
   }
@@ -97,7 +102,7 @@ bool describe_behind(PatchProblem& problem, const Step& convolution, const Step&
       while (factor > 1 && (stride.is(0) || stride != written->strides[axis] * factor)) --factor;
       return factor;
     };
-    return SlidingAxis{extents[axis - 2].value().i,      multiple(read->strides[axis]),
+    return SlidingAxis{extents[axis - 2].value().i,       multiple(read->strides[axis]),
                        multiple(read->strides[axis + 2]), 0,
                        convolution.domain[axis],          step.domain[axis]};
   };
@@ -115,7 +120,8 @@ bool describe_behind(PatchProblem& problem, const Step& convolution, const Step&
     const Expr row = point[2] * y.stride + tap[0] * y.dilation - y.pad;
     const Expr column = point[3] * x.stride + tap[1] * x.dilation - x.pad;
     // Unguarded, the same offset could run on from one row into the next.
-    if (offset == substitute_indices(convolution.stores[0].offset, std::vector{point[0], point[1], row, column}) &&
+    if (offset ==
+            substitute_indices(convolution.stores[0].offset, std::vector{point[0], point[1], row, column}) &&
         std::ranges::all_of(conjuncts_of(in_range(row, y.inputs) && in_range(column, x.inputs)), is_guarded))
       return true;
   }
@@ -123,7 +129,8 @@ bool describe_behind(PatchProblem& problem, const Step& convolution, const Step&
 }
 
 bool takes_maxima(const Reduce& window, const Expr& load, DType dtype) {
-  if (window.combine != Combine::Max || load_guard(load).has_data() || uses_axis(load_guard(load), 1)) return false;
+  if (window.combine != Combine::Max || load_guard(load).has_data() || uses_axis(load_guard(load), 1))
+    return false;
   if (window.body == load) return load_guard(load).is_true() || dtype == DType::U8;
   return window.body == select(load_guard(load), load, neutral_element(Combine::Max, load.dtype()));
 }
@@ -161,7 +168,8 @@ std::optional<PatchProblem> as_patch_problem(const GroupView& group) {
     if (!problem.front || problem.front->window || !stores_densely(map) ||
         !feeds_only_next(group, 0, anchor->input.slot))
       return std::nullopt;
-    problem.front_instructions = (store_instructions(map) + 2) * kOperandChunkBytes / size_of(problem.input_type);
+    problem.front_instructions =
+        (store_instructions(map) + 2) * kOperandChunkBytes / size_of(problem.input_type);
   }
   problem.epilogue_instructions = store_instructions(convolution.step);
   problem.behind_instructions = store_instructions(last.step);

@@ -13,8 +13,10 @@ namespace {
 
 constexpr int64_t kLargestPatchSide = 64;
 constexpr int64_t kMostPatchBytes = 1 << 20;
-/// What kernels/patch.cuh stages for each chunk of the weights' depth.
-constexpr int kStagedWeightBytes = 65 * kOperandChunkBytes;
+/// Four parts of the weights, as kernels/patch.cuh stages them.
+constexpr int kStagedWeightBytes = 64 * 128;
+/// What a multiprocessor gets in a cycle while all ask for the same lines.
+constexpr double kSharedLineBytes = 32;
 constexpr double kPatchLatencyCycles = 900;
 /// Between two instructions of a warp that has its scheduler to itself.
 constexpr double kLoneWarpCycles = 2.5;
@@ -57,7 +59,8 @@ class PatchRanker {
 
   std::vector<PatchTactic> best(size_t limit) {
     for (const int pixels : {1, 2, 4}) {
-      if (!is_multiple_of(problem_.window.x.outputs, pixels) || (problem_.takes_maxima && pixels > 2)) continue;
+      if (!is_multiple_of(problem_.window.x.outputs, pixels) || (problem_.takes_maxima && pixels > 2))
+        continue;
       for (const int width : even_cuts(width_, pixels)) {
         for (const int height : even_cuts(height_, 1)) {
           for (const int groups : {1, 2, 4}) add({height, width, pixels, groups});
@@ -71,7 +74,8 @@ class PatchRanker {
       const PatchTactic& tactic = entry.second;
       const auto is_twin = [&](const PatchTactic& other) {
         const double ratio = 1.0 * other.height * other.width / (tactic.height * tactic.width);
-        return other.groups == tactic.groups && other.resident == tactic.resident && ratio < 1.5 && ratio > 1 / 1.5;
+        return other.groups == tactic.groups && other.resident == tactic.resident && ratio < 1.5 &&
+               ratio > 1 / 1.5;
       };
       if (tactics.size() < limit && std::ranges::none_of(tactics, is_twin)) tactics.push_back(tactic);
     }
@@ -87,9 +91,11 @@ class PatchRanker {
       if (!lay_out(tactic)) continue;
       const int by_memory = chip_.shared_bytes_per_multiprocessor / (tactic.shared_bytes + 1024);
       const int by_registers = 512 / registers(tactic) / tactic.groups;
-      const auto needed = static_cast<int>(std::min(std::ceil(blocks(tactic) / target_.multiprocessors), 4.0));
+      const auto needed =
+          static_cast<int>(std::min(std::ceil(blocks(tactic) / target_.multiprocessors), 4.0));
       tactic.resident = std::min({by_memory, by_registers, needed});
-      if (tactic.resident > 0 && registers(tactic) < 256) ranked_.emplace_back(estimated_cycles(tactic), tactic);
+      if (tactic.resident > 0 && registers(tactic) < 256)
+        ranked_.emplace_back(estimated_cycles(tactic), tactic);
     }
   }
 
@@ -108,7 +114,7 @@ class PatchRanker {
     tactic.input_rows = static_cast<int>(y.span(rows));
     tactic.input_chunks = static_cast<int>(y.span(rows) * pitch * planes_across);
     const int64_t per_thread = parts_of(tactic.input_chunks, tactic.threads());
-    const int64_t most_at_once = problem_.front ? 3 * size_of(problem_.input_type) : 4;
+    const int64_t most_at_once = problem_.front ? size_of(problem_.input_type) + 4 : 8;
     tactic.filled_at_once = static_cast<int>(parts_of(per_thread, parts_of(per_thread, most_at_once)));
 
     choose_runs(tactic, parts_of(rows * pitch - margin, tactic.groups));
@@ -117,20 +123,23 @@ class PatchRanker {
     const int64_t skew = planes_across == 2 ? 4 : planes_across == 4 ? 2 : 1;
     const int64_t cells = parts_of(pixels + (y.span(1) - 1) / y.stride * pitch + margin - skew, 8) * 8 + skew;
     tactic.plane_bytes = static_cast<int>(cells * kOperandChunkBytes);
-    tactic.results_at = static_cast<int>(tactic.plane_bytes * planes_across * y.stride);
+    tactic.results_at = static_cast<int>(parts_of(tactic.plane_bytes * planes_across * y.stride, 128) * 128);
     // An odd number of chunks, so that the pixels of a warp's store meet in no bank.
     const int element = size_of(problem_.result_type);
     tactic.result_pitch =
-        static_cast<int>(parts_of(int64_t{tactic.channels} * element, kOperandChunkBytes) | 1) * kOperandChunkBytes / element;
-    tactic.filter_at = tactic.results_at + static_cast<int>(std::max(pixels * tactic.result_pitch * element,
-                                                                     2 * problem_.parts() * kStagedWeightBytes));
-    tactic.shared_bytes = tactic.filter_at + static_cast<int>(problem_.filter_taps()) * tactic.channels * element;
+        static_cast<int>(parts_of(int64_t{tactic.channels} * element, kOperandChunkBytes) | 1) *
+        kOperandChunkBytes / element;
+    tactic.filter_at =
+        tactic.results_at + static_cast<int>(std::max(pixels * tactic.result_pitch * element,
+                                                      parts_of(problem_.parts(), 4) * kStagedWeightBytes));
+    tactic.shared_bytes =
+        tactic.filter_at + static_cast<int>(problem_.filter_taps()) * tactic.channels * element;
     return true;
   }
 
   /// Cuts a group's pixels into equal runs with little left over.
   void choose_runs(PatchTactic& tactic, int64_t pixels) const {
-    const int step = has_wgmma(target_) ? 8 : 16;
+    const int step = has_wgmma(target_) && is_float(problem_.input_type) ? 8 : 16;
     const auto cost = [&](int run) { return parts_of(pixels, run) * (run + 8); };
     tactic.run = step;
     for (int run = 2 * step; run <= (has_wgmma(target_) ? 72 : 48); run += step) {
@@ -167,19 +176,24 @@ class PatchRanker {
     const double per_part = has_wgmma(target_) ? 0.5 : std::max(1.0, 1024.0 / chip_.products_per_cycle);
     const double tensor = pixels * static_cast<double>(problem_.parts()) * per_part;
     const double fill_trips = std::ceil(tactic.input_chunks / threads / tactic.filled_at_once);
-    const double window_trips = std::ceil(tactic.height * tactic.width / 8.0 / tactic.pixels * tactic.channels / threads);
-    const double instructions = 100 + fill_trips * tactic.filled_at_once * (25 + problem_.front_instructions) +
-                                pixels / 2 * (problem_.epilogue_instructions + 0.5) +
-                                window_trips * window_instructions(tactic);
+    const double window_trips =
+        std::ceil(tactic.height * tactic.width / 8.0 / tactic.pixels * tactic.channels / threads);
+    const double instructions =
+        100 + fill_trips * tactic.filled_at_once * (25 + problem_.front_instructions) +
+        pixels / 2 * (problem_.epilogue_instructions + 0.5) + window_trips * window_instructions(tactic);
     const double busy = tactic.groups * std::max(tensor, 1.3 * instructions);
-    const double alone = kPatchLatencyCycles * (problem_.front ? fill_trips : 0.7) + tactic.groups * tensor +
-                         100 * tactic.turns + instructions * std::max(kLoneWarpCycles, 1.3 * tactic.groups);
+    const double alone = kPatchLatencyCycles * fill_trips + tactic.groups * tensor + 100 * tactic.turns +
+                         instructions * std::max(kLoneWarpCycles, 1.3 * tactic.groups);
 
-    const double slots = std::max(std::floor(1.0 * tactic.resident * target_.multiprocessors / tactic.slices), 1.0);
+    const double slots =
+        std::max(std::floor(1.0 * tactic.resident * target_.multiprocessors / tactic.slices), 1.0);
     const double waves = std::ceil(blocks(tactic) / tactic.slices / slots);
     const double bound_by_units = waves * tactic.resident * busy;
     const double bound_by_waits = waves * alone;
-    return std::max(bound_by_units, bound_by_waits) + 0.25 * std::min(bound_by_units, bound_by_waits);
+    const double start =
+        tactic.resident *
+        (32.0 * static_cast<double>(problem_.parts()) * tactic.channels / kSharedLineBytes + 150);
+    return start + std::max(bound_by_units, bound_by_waits) + 0.25 * std::min(bound_by_units, bound_by_waits);
   }
 
   const PatchProblem& problem_;
@@ -194,7 +208,8 @@ class PatchRanker {
 }  // namespace
 
 std::string PatchTactic::name() const {
-  return fmt::format("patch {}x{}x{} by {} warps {} blocks {}", height, width, channels, pixels, 4 * groups, resident);
+  return fmt::format("patch {}x{}x{} by {} warps {} blocks {}", height, width, channels, pixels, 4 * groups,
+                     resident);
 }
 
 std::vector<PatchTactic> patch_tactics(const PatchProblem& problem, const Target& target,
