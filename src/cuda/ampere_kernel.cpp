@@ -65,7 +65,9 @@ Candidate ampere_kernel(const StepView& view, const AmpereProblem& problem, cons
                       .threads = tactic.threads(),
                       .shared_bytes = tactic.shared_bytes(problem),
                       .arguments = interface.arguments(),
-                      .tactic = tactic.name() + (problem.input.source.empty() ? "" : " gathering"),
+                      .tactic = tactic.name() + (problem.input.chunk_instructions > 0 ? " computing"
+                                                 : problem.input.source.empty()       ? ""
+                                                                                      : " gathering"),
                       .tensor_cores = true};
   std::vector<KernelInterface::Parameter> parameters = interface.parameters();
   const std::string input =
