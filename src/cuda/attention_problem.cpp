@@ -59,6 +59,12 @@ std::string attention_constants(const StepView& view) {
                      plain_scale(sizes.anchor.score, dtype));
 }
 
+std::string count_method(KernelInterface& interface, std::string_view name, const Expr& count) {
+  CodeWriter writer(interface, {}, 4);
+  const std::string value = writer.value(count);
+  return fmt::format("  int {}_count() const {{\n{}    return {};\n  }}\n", name, writer.code(), value);
+}
+
 std::string score_and_finish_methods(KernelInterface& interface, const Step& step, int lanes) {
   const AttentionSizes sizes(step);
   const Expr row = index(1, sizes.queries);

@@ -28,6 +28,9 @@ Expr score_at(const AttentionAnchor& anchor, std::span<const Expr> point, int la
 /// The members of a `Tile` struct that do not depend on the tactic.
 std::string attention_constants(const StepView& view);
 
+/// The method `NAME_count`.
+std::string count_method(KernelInterface& interface, std::string_view name, const Expr& count);
+
 /// The methods `score`, for `lanes` neighbouring keys, and `finish`, for an octet of results.
 std::string score_and_finish_methods(KernelInterface& interface, const Step& step, int lanes);
 

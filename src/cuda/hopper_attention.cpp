@@ -131,11 +131,8 @@ std::string size_and_coordinate_methods(KernelInterface& interface, const Attent
                                         std::span<const MappedOperand> operands) {
   std::string text;
   for (const auto& [name, size] :
-       {std::pair{"batch", product(sizes.batch_shape)}, {"query", sizes.queries}, {"key", sizes.keys}}) {
-    CodeWriter writer(interface, {}, 4);
-    const std::string value = writer.value(size);
-    text += fmt::format("  int {}_count() const {{\n{}    return {};\n  }}\n", name, writer.code(), value);
-  }
+       {std::pair{"batch", product(sizes.batch_shape)}, {"query", sizes.queries}, {"key", sizes.keys}})
+    text += count_method(interface, name, size);
   for (size_t i = 0; i < operands.size(); ++i) {
     CodeWriter writer(interface, {"batch"}, 4);
     std::vector<std::string> at;

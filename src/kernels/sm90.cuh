@@ -217,13 +217,13 @@ void wgmma_wait() {
 template <int N>
 void pin(float (&sums)[N]) {
 #pragma unroll
-  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (int i = 0; i < N; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 template <class Integer, int N>
 void pin(Integer (&words)[N]) {
 #pragma unroll
-  for (Integer& word : words) asm volatile("" : "+r"(word)::"memory");
+  for (int i = 0; i < N; ++i) asm volatile("" : "+r"(words[i])::"memory");
 }
 
 // Whole warp groups trade registers. The kernel must have been given all that its launch bounds allow.

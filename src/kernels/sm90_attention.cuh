@@ -6,8 +6,7 @@
 // it.
 #pragma once
 
-#include "sm90.cuh"
-#include "softmax.cuh"
+#include "sm90_scores.cuh"
 
 namespace ferrule::sm90 {
 
@@ -19,7 +18,6 @@ struct AttentionMaps {
 
 template <class Tile, class Problem>
 class AttentionKernel {
-  using T = typename Tile::Element;
   static constexpr int kWarps = 4 * Tile::kGroups;
   static constexpr int kRows = 64 * Tile::kGroups;
   static constexpr int kKeys = Tile::kKeys;
@@ -138,11 +136,11 @@ class AttentionKernel {
     for (u32 tile = 0; tile < key_tiles_; ++tile) {
       const u32 turn = first_turn + tile;
       const bool is_last = tile + 1 == key_tiles_;
-      float scores[kKeys / 2];
+      Scores<Tile> scores;
       keys_full_[turn % kStages].wait(turn / kStages % 2);
-      multiply_keys(scores, queries, stage_of(turn));
-      if constexpr (Tile::kScale == 0) apply_score(scores, batch, row, tile * kKeys);
-      if (is_last) hide_missing_keys(scores);
+      multiply_keys(scores.values, queries, stage_of(turn));
+      if constexpr (Tile::kScale == 0) scores.apply_score(problem_, batch, row, tile * kKeys);
+      if (is_last) scores.hide_keys_from(keys_ - (key_tiles_ - 1) * kKeys);
       u32 weights[kKeys / 4];
       weigh(weights, state, scores, tile == 0);
       values_full_[turn % kStages].wait(turn / kStages % 2);
@@ -169,7 +167,6 @@ class AttentionKernel {
     }
   }
 
-  /// Each four scores are of two neighbouring keys for the upper row, and then for the lower.
   static void multiply_keys(float (&scores)[kKeys / 2], u32 queries, u32 keys) {
     wgmma_fence();
 #pragma unroll
@@ -182,65 +179,23 @@ class AttentionKernel {
     pin(scores);
   }
 
-  void apply_score(float (&scores)[kKeys / 2], int batch, int row, int first_key) const {
-#pragma unroll
-    for (int i = 0; i < kKeys / 2; i += 2) {
-      float pair[2] = {scores[i], scores[i + 1]};
-      const int number = first_key / 2 + i / 4 * 4 + threadIdx.x % 4;
-      problem_.score(batch, min(row + i % 4 * 4, queries_ - 1), min(number, (keys_ - 1) / 2), pair);
-      scores[i] = pair[0];
-      scores[i + 1] = pair[1];
-    }
-  }
-
-  void hide_missing_keys(float (&scores)[kKeys / 2]) const {
-    const int present = keys_ - (key_tiles_ - 1) * kKeys;
-    if (present == kKeys) return;
-#pragma unroll
-    for (int i = 0; i < kKeys / 2; ++i) {
-      if (i / 4 * 8 + i % 2 + static_cast<int>(threadIdx.x % 4 * 2) >= present) scores[i] = minus_infinity();
-    }
-  }
-
-  static void weigh(u32 (&weights)[kKeys / 4], State& state, const float (&scores)[kKeys / 2],
-                    bool is_first) {
+  static void weigh(u32 (&weights)[kKeys / 4], State& state, const Scores<Tile>& scores, bool is_first) {
     float decays[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      // Two chains of dependent operations take half as long as one.
-      float largest[2] = {state.largest[half], minus_infinity()};
-#pragma unroll
-      for (int i = 0; i < kKeys / 4; ++i)
-        largest[i % 2] = fmaxf(largest[i % 2], scores[i / 2 * 4 + half * 2 + i % 2]);
-      const float shift = largest_in_quad(fmaxf(largest[0], largest[1]));
+      const float shift = scores.largest(half, state.largest[half]);
       decays[half] = weight_of<Tile>(state.largest[half], shift);
       state.largest[half] = shift;
       state.totals[half] *= decays[half];
     }
-#pragma unroll
-    for (int i = 0; i < kKeys / 4; ++i) {
-      const float pair[2] = {weight_of<Tile>(scores[2 * i], state.largest[i % 2]),
-                             weight_of<Tile>(scores[2 * i + 1], state.largest[i % 2])};
-      state.totals[i % 2] += pair[0] + pair[1];
-      weights[i] = Vector<T, 2>::of(pair).words[0];
-    }
+    scores.weigh(weights, state.totals, state.largest);
     if (is_first) return;
 #pragma unroll
     for (int i = 0; i < 32 * kValueBoxes; ++i) state.sums[i / 32][i % 32] *= decays[i % 4 / 2];
   }
 
   static void multiply_values(State& state, u32 (&weights)[kKeys / 4], u32 values, bool is_first) {
-    pin(weights);
-    wgmma_fence();
-#pragma unroll
-    for (int part = 0; part < kKeys / 16; ++part) {
-#pragma unroll
-      for (int box = 0; box < kValueBoxes; ++box) {
-        Tile::multiply_values(state.sums[box], weights + 4 * part,
-                              describe_tile(values) + box * kKeys * 8 + part * 128, part > 0 || !is_first);
-      }
-    }
-    wgmma_commit();
+    start_mixing_values<Tile, kKeys>(state.sums, weights, values, !is_first);
     wgmma_wait<0>();
 #pragma unroll
     for (auto& box : state.sums) pin(box);

@@ -149,7 +149,7 @@ class MatrixKernel {
       if (warp == kWarps && elect_one()) produce(input, window);
     } else {
       if constexpr (Tile::kTradesRegisters) grow_registers_to<kConsumerRegisters>();
-      if (warp == 0) prefetch_next_weights(lane);
+      if (warp == 0) prefetch_share_to_l2(problem_.prefetch, problem_.prefetch_bytes);
       consume(output, epilogue, warp, lane);
     }
     // The other block still lets go of stages here.
@@ -173,15 +173,6 @@ class MatrixKernel {
     const u32 row_tile = number / column_tiles_;
     return {static_cast<int>((row_tile * kSharers + sharer()) * kRows),
             static_cast<int>((number - row_tile * column_tiles_) * kColumns)};
-  }
-
-  void prefetch_next_weights(int lane) const {
-    constexpr int kPiece = 2048;
-    const int blocks = gridDim.x * gridDim.y;
-    for (int at = (lane * blocks + blockIdx.y * gridDim.x + blockIdx.x) * kPiece;
-         at < problem_.prefetch_bytes && blocks < 4096; at += 32 * blocks * kPiece) {
-      prefetch_to_l2(problem_.prefetch + at, min(kPiece, problem_.prefetch_bytes - at));
-    }
   }
 
   /// `step` counts from this block's first.

@@ -39,7 +39,8 @@ inline void transpose_in_quad(float (&values)[8]) {
 
 /// Divides a row's sums by its total, of which each thread holds a part, and calls `finish` with each of this
 /// thread's octets. `sum_at` takes the number of an octet and a position in this thread's pair.
-template <class Tile, class SumAt, class Finish>
+/// With `kIsPacked`, the values' columns had the order of packed weights, so the pairs make an octet already.
+template <class Tile, bool kIsPacked = false, class SumAt, class Finish>
 void finish_row(float total, SumAt sum_at, Finish finish) {
   total += exchange(total, 1);
   total += exchange(total, 2);
@@ -50,7 +51,7 @@ void finish_row(float total, SumAt sum_at, Finish finish) {
     float values[8];
 #pragma unroll
     for (int i = 0; i < 8; ++i) values[i] = is_zero ? 0 : sum_at(4 * span + i / 2, i % 2) * scale;
-    transpose_in_quad(values);
+    if constexpr (!kIsPacked) transpose_in_quad(values);
     const int octet = span * 4 + threadIdx.x % 4;
     if (octet * 8 < Tile::kValue) finish(octet, values);
   }

@@ -11,7 +11,22 @@ namespace {
 
 using At = const std::vector<Expr>&;
 
-enum class Mask : uint8_t { None, Causal, Padding, Boolean };
+/// ComputedPadding takes a step of its own.
+enum class Mask : uint8_t { None, Causal, Padding, ComputedPadding, Boolean };
+
+struct SelfAttention {
+  int64_t sequences = 2;
+  int64_t tokens = 45;
+  int64_t depth = 64;
+  int64_t key_heads = 2;
+  int64_t queries_for_each = 1;
+  int64_t head = 32;
+  int64_t value = 32;
+  Mask mask = Mask::None;
+  bool is_symbolic = false;
+  /// Puts a product and a norm before it, and after it a product that adds the norm's result.
+  bool is_in_layer = false;
+};
 
 class FusedBuilder {
  public:
@@ -30,23 +45,28 @@ class FusedBuilder {
     return finish(attend(q, k, v, mask));
   }
 
-  /// Three projections of one input, split into two heads of 32 and merged again.
-  FusedCase self_attention(int64_t tokens) {
-    const ValueId x = input({2, tokens, 64}, 1);
-    const Shape shape = shape_of(x);
-    std::vector<ValueId> heads;
-    for (int part = 0; part < 3; ++part) {
-      const ValueId sum = node(MatMul{}, {x, weights({1, 64, 64}, 0.3)}, shape, DType::F32);
-      const ValueId biased = map({sum, weights({64}, 1)}, shape,
-                                 [&](At i) { return load(0, DType::F32, i) + load(1, dtype_, {i[2]}); });
-      heads.push_back(map({biased}, {2, 2, 1, tokens, 32}, [&](At i) {
-        return load(0, dtype_, {i[0], i[3], i[1] * 32 + i[4]});
-      }));
-    }
-    const ValueId mixed = attend(heads[0], heads[1], heads[2], Mask::None);
-    return finish(map({mixed}, shape, [&](At i) {
-      return load(0, dtype_, {i[0], floor_div(i[2], 32), 0, i[1], floor_mod(i[2], 32)});
-    }));
+  /// Three projections of one input, split into heads and merged again.
+  FusedCase self_attention(const SelfAttention& sizes) {
+    const Expr sequences = sizes.is_symbolic ? size_symbol(sizes.sequences) : sizes.sequences;
+    const Expr tokens = sizes.is_symbolic ? size_symbol(sizes.tokens) : sizes.tokens;
+    const Shape shape = {sequences, tokens, sizes.depth};
+    const ValueId x = sizes.is_in_layer ? normalised(exact_product(shape, 3), true) : input(shape, 1);
+    const auto heads = [&](int64_t for_each, int64_t size) {
+      const ValueId all = linear(x, sizes.key_heads * for_each * size, 2.4 / std::sqrt(sizes.depth));
+      return map({all}, {sequences, sizes.key_heads, for_each, tokens, size}, [&](At i) {
+        return load(0, dtype_, {i[0], i[3], (i[1] * for_each + i[2]) * size + i[4]});
+      });
+    };
+    const ValueId q = heads(sizes.queries_for_each, sizes.head);
+    const ValueId k = heads(1, sizes.head);
+    const ValueId v = heads(1, sizes.value);
+    const Shape by_head = {sizes.key_heads, sizes.queries_for_each, sizes.value};
+    const ValueId merged =
+        map({attend(q, k, v, sizes.mask)}, {sequences, tokens, ferrule::product(by_head)}, [&](At i) {
+          const std::vector<Expr> at = unflatten_offset(i[2], by_head);
+          return load(0, dtype_, {i[0], at[0], at[1], i[1], at[2]});
+        });
+    return finish(sizes.is_in_layer ? with_residual(merged, x) : merged);
   }
 
   FusedCase layer_norm(int64_t rows, int64_t length, bool has_symbolic_length) {
@@ -72,28 +92,9 @@ class FusedBuilder {
     const bool is_large = rows > 1000;
     const int64_t length = is_large ? 768 : 320;
     const Shape shape = {is_large ? rows : size_symbol(rows), length};
-    std::vector<ValueId> inputs = {exact_product(shape, offset)};
-    if (centres) inputs.push_back(over_rows(Combine::Sum, inputs, [&](At i) { return load(0, dtype_, i); }));
-    const auto centred = [&](At i) {
-      return centres ? load(0, dtype_, i) - of_row(1, i) / length : load(0, dtype_, i);
-    };
-    const int squares = static_cast<int>(inputs.size());
-    inputs.push_back(over_rows(Combine::Sum, inputs, [&](At i) { return centred(i) * centred(i); }));
-    inputs.insert(inputs.end(), {weights({length}, 2), weights({length}, 1)});
-    const ValueId normed = map(inputs, shape, [&](At i) {
-      const Expr scaled = centred(i) /
-                          unary(Op::Sqrt, of_row(squares, i) / length + constant(DType::F32, 1e-5)) *
-                          load(squares + 1, dtype_, {i[1]});
-      return centres ? scaled + load(squares + 2, dtype_, {i[1]}) : scaled;
-    });
-    const Shape wide = {shape[0], columns};
-    const ValueId sum = node(MatMul{}, {normed, weights({length, columns}, 0.1)}, wide, DType::F32);
-    const ValueId biased = map({sum, weights({columns}, 1)}, wide,
-                               [&](At i) { return load(0, DType::F32, i) + load(1, dtype_, {i[1]}); });
-    if (!has_residual) return finish(biased);
-    const ValueId back = node(MatMul{}, {biased, weights({columns, length}, 0.05)}, shape, DType::F32);
-    return finish(
-        map({back, normed}, shape, [&](At i) { return load(0, DType::F32, i) + load(1, dtype_, i); }));
+    const ValueId normed = normalised(exact_product(shape, offset), centres);
+    const ValueId biased = linear(normed, columns, 0.1);
+    return finish(has_residual ? with_residual(biased, normed) : biased);
   }
 
   FusedCase softmax(int64_t rows, int64_t length) {
@@ -154,8 +155,8 @@ class FusedBuilder {
 
   Expr size_symbol(int64_t value) {
     test_.model.symbols.push_back({"size", {0, kLargestSize}, value});
-    size_ = value;
-    return symbol(0);
+    sizes_.push_back(value);
+    return symbol(static_cast<int>(sizes_.size()) - 1);
   }
 
   Tensor noise(const Dims& dims, double scale) {
@@ -166,7 +167,7 @@ class FusedBuilder {
   }
 
   ValueId input(const Shape& shape, double scale) {
-    test_.inputs.push_back(noise(evaluate_shape(shape, {&size_, 1}), scale));
+    test_.inputs.push_back(noise(evaluate_shape(shape, sizes_), scale));
     return graph().inputs.emplace_back(
         graph().add_value({"input" + std::to_string(test_.inputs.size()), dtype_, shape}));
   }
@@ -185,13 +186,57 @@ class FusedBuilder {
   /// Its small whole numbers need no rounding, which a large offset would turn into a large error.
   ValueId exact_product(const Shape& shape, double offset) {
     const int64_t depth = shape[0].has_symbols() ? 392 : 8;
-    const ValueId x = input({shape[0], depth}, 1);
-    Tensor matrix = noise({depth, shape[1].value().i}, 1);
+    Shape narrow = shape;
+    narrow.back() = depth;
+    const ValueId x = input(narrow, 1);
+    Tensor matrix = noise(matrix_dims(shape, depth), 1);
     for (Tensor* tensor : {&test_.inputs.back(), &matrix}) {
       for (int64_t i = 0; i < tensor->size(); ++i) tensor->set(i, {.f = std::round(tensor->as_double(i))});
     }
     const ValueId sum = node(MatMul{}, {x, graph().add_constant(matrix)}, shape, DType::F32);
     return map({sum}, shape, [&](At i) { return load(0, DType::F32, i) + constant(DType::F32, offset); });
+  }
+
+  static Dims matrix_dims(const Shape& result, int64_t depth) {
+    Dims dims(result.size() - 2, 1);
+    dims.insert(dims.end(), {depth, result.back().value().i});
+    return dims;
+  }
+
+  ValueId times_weights(ValueId x, int64_t columns, double scale) {
+    Shape shape = shape_of(x);
+    const int64_t depth = std::exchange(shape.back(), columns).value().i;
+    return node(MatMul{}, {x, weights(matrix_dims(shape, depth), scale)}, shape, DType::F32);
+  }
+
+  ValueId linear(ValueId x, int64_t columns, double scale) {
+    const ValueId sum = times_weights(x, columns, scale);
+    return map({sum, weights({columns}, 1)}, shape_of(sum),
+               [&](At i) { return load(0, DType::F32, i) + load(1, dtype_, {i.back()}); });
+  }
+
+  ValueId with_residual(ValueId x, ValueId residual) {
+    const Shape shape = shape_of(residual);
+    return map({times_weights(x, shape.back().value().i, 0.05), residual}, shape,
+               [&](At i) { return load(0, DType::F32, i) + load(1, dtype_, i); });
+  }
+
+  ValueId normalised(ValueId x, bool centres) {
+    const int64_t length = shape_of(x).back().value().i;
+    std::vector<ValueId> inputs = {x};
+    if (centres) inputs.push_back(over_rows(Combine::Sum, inputs, [&](At i) { return load(0, dtype_, i); }));
+    const auto centred = [&](At i) {
+      return centres ? load(0, dtype_, i) - of_row(1, i) / length : load(0, dtype_, i);
+    };
+    const int squares = static_cast<int>(inputs.size());
+    inputs.push_back(over_rows(Combine::Sum, inputs, [&](At i) { return centred(i) * centred(i); }));
+    inputs.insert(inputs.end(), {weights({length}, 2), weights({length}, 1)});
+    return map(inputs, shape_of(x), [&](At i) {
+      const Expr scaled = centred(i) /
+                          unary(Op::Sqrt, of_row(squares, i) / length + constant(DType::F32, 1e-5)) *
+                          load(squares + 1, dtype_, {i.back()});
+      return centres ? scaled + load(squares + 2, dtype_, {i.back()}) : scaled;
+    });
   }
 
   static Expr of_row(int slot, std::vector<Expr> at) {
@@ -228,7 +273,8 @@ class FusedBuilder {
     Shape shape = shape_of(q);
     shape[4] = key_shape[3];
     std::vector<ValueId> inputs = {node(MatMul{}, {scaled, turned}, shape, DType::F32)};
-    if (mask == Mask::Padding || mask == Mask::Boolean) inputs.push_back(input({shape[0], shape[4]}, 1));
+    if (mask != Mask::None && mask != Mask::Causal) inputs.push_back(input({shape[0], shape[4]}, 1));
+    if (mask == Mask::ComputedPadding) inputs[1] = node(Prefix{}, {inputs[1]}, shape_of(inputs[1]), dtype_);
     const ValueId scores = map(
         inputs, shape,
         [&](At i) {
@@ -258,7 +304,7 @@ class FusedBuilder {
 
   DType dtype_;
   FusedCase test_;
-  int64_t size_ = 0;
+  Dims sizes_;
   std::mt19937 random_{2};
 };
 
@@ -275,7 +321,7 @@ std::vector<FusedCase> fused_cases() {
       FusedBuilder("wide_heads", "attention", DType::BF16)
           .attention({1, 2, 1, 17, 7, 128, 128}, Mask::None, true),
       FusedBuilder("many_heads", "attention", half).attention({2, 4, 1, 70, 100, 64, 64}, Mask::None, false),
-      FusedBuilder("self_attention", "matmul attention", half).self_attention(45),
+      FusedBuilder("self_attention", "matmul attention", half).self_attention({}),
       FusedBuilder("layer_norm", "norm", half).layer_norm(5, 776, false),
       FusedBuilder("layer_norm_of_any_length", "norm", DType::F32).layer_norm(3, 301, true),
       FusedBuilder("folded_layer_norm", "matmul matmul", half).norm_and_product(270, 376, true, 300, false),
@@ -293,6 +339,22 @@ std::vector<FusedCase> fused_cases() {
       FusedBuilder("experts", "matmul", half).experts(19),
       FusedBuilder("experts_of_one_row", "matmul", half).experts(1),
       FusedBuilder("long_sum", "reduce reduce", DType::F32).long_sum(40001),
+  };
+}
+
+std::vector<FusedCase> self_attention_cases() {
+  const auto pair = [](const char* name, DType dtype, const SelfAttention& sizes) {
+    const char* kinds = sizes.is_in_layer ? "matmul prefix matmul attention matmul" : "matmul attention";
+    return FusedBuilder(name, kinds, dtype).self_attention(sizes);
+  };
+  const DType half = DType::F16;
+  return {
+      pair("whole_tiles", half, {3, 128, 384, 2, 1, 64, 64}),
+      pair("padded_layer", half, {3, 77, 448, 2, 1, 64, 64, Mask::ComputedPadding, true, true}),
+      pair("short_causal_grouped", DType::BF16, {5, 23, 392, 1, 3, 32, 64, Mask::Causal}),
+      pair("long_fully_masked", half, {3, 131, 24, 1, 1, 64, 32, Mask::Boolean}),
+      pair("wide_heads", half, {3, 70, 136, 1, 1, 96, 64}),
+      pair("wide_values", half, {2, 9, 72, 2, 1, 32, 128, Mask::None, true}),
   };
 }
 

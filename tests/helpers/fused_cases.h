@@ -19,6 +19,8 @@ struct FusedCase {
 };
 
 std::vector<FusedCase> fused_cases();
+/// Each has one attention step, right behind the product that makes all its operands.
+std::vector<FusedCase> self_attention_cases();
 
 Program lower_for_gpu(const FusedCase& test, int architecture = 90);
 /// "matmul attention"
