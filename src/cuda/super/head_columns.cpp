@@ -16,7 +16,7 @@ bool loads_what_is_written(const Step& reader, const Step& writer) {
 }
 
 /// Whether the tokens, and then the first `sequence_axes` axes, walk the rows in order.
-bool walks_rows(const View& view, size_t sequence_axes, const Expr& row_stride) {
+bool has_tokens_as_rows(const View& view, size_t sequence_axes, const Expr& row_stride) {
   Expr stride = row_stride;
   const auto follows = [&](size_t axis) {
     const bool fits = view.shape[axis].is(1) || view.strides[axis] == stride;
@@ -66,8 +66,8 @@ std::optional<HeadColumns> head_columns(const GroupView& group, const runtime::T
   const std::array views = {&sizes.anchor.queries, &sizes.anchor.keys, &sizes.anchor.values};
   for (size_t i = 0; i < views.size(); ++i) {
     const std::optional<Expr> column = first_column_of_head(*views[i], head_shape, result);
-    if (attention.buffers[views[i]->slot] != buffer || !walks_rows(*views[i], sequence_axes, row_stride) ||
-        !column)
+    if (attention.buffers[views[i]->slot] != buffer ||
+        !has_tokens_as_rows(*views[i], sequence_axes, row_stride) || !column)
       return std::nullopt;
     found.first_columns[i] = *column;
   }
