@@ -20,7 +20,8 @@ from onnx import numpy_helper, parser
 
 import ferrule
 
-ROUNDS = 60
+TURNS = 5
+ROUNDS = 40
 # Few enough that the GPU's queue never fills and holds the host back.
 RUNS = 20
 SHAPE = (64, 128)
@@ -44,7 +45,7 @@ def build(inputs: int, outputs: int) -> ferrule.Engine:
     return ferrule.build(model.SerializeToString(), device="cuda:0", effort=0)
 
 
-def median_microseconds(engine: ferrule.Engine, call: Call) -> float:
+def microseconds(engine: ferrule.Engine, call: Call) -> float:
     times = []
     for _ in range(ROUNDS):
         start = time.perf_counter()
@@ -80,6 +81,7 @@ def calls(engine: ferrule.Engine, library: str) -> Iterator[tuple[str, Call]]:
     outputs = {name: put(zeros) for name in engine.output_names}
     yield "new outputs", lambda: engine.run(inputs)
     yield "given outputs", lambda: engine.run(inputs, outputs)
+    # This also counts the graph's move to other addresses, which the C++ figure is without.
     yield "changing addresses", lambda: engine.run(next(changing))
 
 
@@ -91,12 +93,19 @@ def main() -> None:
     print("| Inputs, outputs | Arrays | Run | Python, us | C++, us | Added, us |\n|---|---|---|---|---|---|")
     for inputs, outputs in ((1, 1), (3, 2)):
         engine = build(inputs, outputs)
-        native = microseconds_in_cpp(arguments.program, engine)
-        for library in arguments.libraries:
-            for name, call in calls(engine, library):
-                total = median_microseconds(engine, call)
-                figures = f"{total:.1f} | {native:.1f} | {total - native:.1f}"
-                print(f"| {inputs}, {outputs} | {library} | {name} | {figures} |", flush=True)
+        runs = {
+            (library, name): call for library in arguments.libraries for name, call in calls(engine, library)
+        }
+        # In turns, since the host's speed drifts.
+        natives, turns = [], []
+        for _ in range(TURNS):
+            natives.append(microseconds_in_cpp(arguments.program, engine))
+            turns.append({run: microseconds(engine, call) for run, call in runs.items()})
+        native = statistics.median(natives)
+        for library, name in runs:
+            total = statistics.median(turn[library, name] for turn in turns)
+            figures = f"{total:.1f} | {native:.1f} | {total - native:.1f}"
+            print(f"| {inputs}, {outputs} | {library} | {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
+#include <span>
 
 #include "driver/handles.h"
 #include "expr/tensor.h"
@@ -35,10 +37,11 @@ std::optional<DType> dtype_of(nb::dlpack::dtype type) {
   return std::nullopt;
 }
 
-bool is_dense(const nb::ndarray<nb::ro>& array) {
+bool is_dense(std::span<const int64_t> shape, const int64_t* strides) {
+  if (strides == nullptr || std::ranges::count(shape, 0) > 0) return true;
   int64_t expected = 1;
-  for (size_t axis = array.ndim(); axis-- > 0; expected *= static_cast<int64_t>(array.shape(axis))) {
-    if (array.shape(axis) != 1 && array.stride(axis) != expected) return array.size() == 0;
+  for (size_t axis = shape.size(); axis-- > 0; expected *= shape[axis]) {
+    if (shape[axis] != 1 && strides[axis] != expected) return false;
   }
   return true;
 }
@@ -104,22 +107,36 @@ nb::ndarray<> export_result(const Result& result, const nb::kwargs& options) {
 
 }  // namespace
 
+std::optional<BorrowedArray> view_of(const nb::dlpack::dltensor& tensor) {
+  const std::optional<DType> dtype = dtype_of(tensor.dtype);
+  const std::span<const int64_t> shape(tensor.shape, tensor.ndim);
+  const int device = tensor.device.device_type;
+  const bool on_gpu = device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
+  const bool on_host = device == nb::device::cpu::value || device == nb::device::cuda_host::value;
+  if (!dtype || !is_dense(shape, tensor.strides) || !(on_gpu || on_host)) return std::nullopt;
+  return BorrowedArray{
+      {*dtype, {shape.begin(), shape.end()}, static_cast<char*>(tensor.data) + tensor.byte_offset}, on_gpu};
+}
+
 BorrowedArray borrow_array(nb::handle exported, std::string_view kind, const std::string& name) {
   if (nb::isinstance<nb::tuple>(exported)) return borrow_bytes(nb::borrow<nb::tuple>(exported), kind, name);
-  BorrowedArray array;
-  if (!nb::try_cast(exported, array.memory, false))
-    fail("{} {} gave no DLPack tensor", kind, in_quotes(name));
-  const nb::ndarray<nb::ro>& memory = array.memory;
-  const std::optional<DType> dtype = dtype_of(memory.dtype());
-  if (!dtype) fail("{} {} has a type of element that no engine takes", kind, in_quotes(name));
-  if (!is_dense(memory)) fail("{} {} is not contiguous in row-major order", kind, in_quotes(name));
-  const int device = memory.device_type();
-  array.on_gpu = device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
-  if (!array.on_gpu && device != nb::device::cpu::value && device != nb::device::cuda_host::value)
-    fail("{} {} is neither in host memory nor on an NVIDIA GPU", kind, in_quotes(name));
-  array.view = {
-      *dtype, {memory.shape_ptr(), memory.shape_ptr() + memory.ndim()}, const_cast<void*>(memory.data())};
-  return array;
+  nb::ndarray<nb::ro> memory;
+  if (!nb::try_cast(exported, memory, false)) fail("{} {} gave no DLPack tensor", kind, in_quotes(name));
+  std::optional<BorrowedArray> array = view_of({const_cast<void*>(memory.data()),
+                                                {memory.device_type(), memory.device_id()},
+                                                static_cast<int32_t>(memory.ndim()),
+                                                memory.dtype(),
+                                                const_cast<int64_t*>(memory.shape_ptr()),
+                                                const_cast<int64_t*>(memory.stride_ptr())});
+  if (array) {
+    array->memory = std::move(memory);
+    return *std::move(array);
+  }
+  if (!dtype_of(memory.dtype()))
+    fail("{} {} has a type of element that no engine takes", kind, in_quotes(name));
+  if (!is_dense({memory.shape_ptr(), memory.ndim()}, memory.stride_ptr()))
+    fail("{} {} is not contiguous in row-major order", kind, in_quotes(name));
+  fail("{} {} is neither in host memory nor on an NVIDIA GPU", kind, in_quotes(name));
 }
 
 nb::object result_of(Array array, std::optional<int> gpu) {

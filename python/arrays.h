@@ -18,11 +18,16 @@ struct BorrowedArray {
   MutableArrayView view;
   bool on_gpu = false;
   nanobind::ndarray<nanobind::ro> memory;
+  /// Instead of `memory`, where DLPack only described the array.
+  nanobind::object owner;
 };
 
 /// `exported` is a DLPack capsule or, since NumPy exports no bfloat16, a tuple of a type's name, a shape and
 /// bytes. `kind` is "input" or "output".
 BorrowedArray borrow_array(nanobind::handle exported, std::string_view kind, const std::string& name);
+
+/// Nothing unless the tensor is dense, of a type that engines take, and on the host or an NVIDIA GPU.
+std::optional<BorrowedArray> view_of(const nanobind::dlpack::dltensor& tensor);
 
 /// A finished output in the library's own memory, as a `_core.Result`.
 nanobind::object result_of(Array array, std::optional<int> gpu);

@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "api/running/backend.h"
-#include "arrays.h"
+#include "array_library.h"
 #include "calls.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -23,16 +23,21 @@ namespace nb = nanobind;
 struct RunArrays {
   Inputs inputs;
   Outputs outputs;
-  std::vector<nb::ndarray<nb::ro>> memory;
+  std::vector<BorrowedArray> lenders;
   bool any_on_host = false;
 
-  MutableArrayView borrow(nb::handle exported, std::string_view kind, const std::string& name, bool has_gpu) {
-    BorrowedArray array = borrow_array(exported, kind, name);
-    if (array.on_gpu && !has_gpu)
-      fail("{} {} is on a GPU, but the engine is on the CPU", kind, in_quotes(name));
+  void add_input(std::string name, BorrowedArray array) {
+    inputs.emplace(std::move(name),
+                   ArrayView{array.view.dtype, std::move(array.view.shape), array.view.data});
+    keep(std::move(array));
+  }
+  void add_output(std::string name, BorrowedArray array) {
+    outputs.emplace(std::move(name), std::move(array.view));
+    keep(std::move(array));
+  }
+  void keep(BorrowedArray array) {
     any_on_host |= !array.on_gpu;
-    memory.push_back(std::move(array.memory));
-    return std::move(array.view);
+    lenders.push_back(std::move(array));
   }
 };
 
@@ -57,20 +62,59 @@ class PythonContext {
   }
 
   nb::dict run(const nb::dict& inputs, const nb::dict& outputs, std::optional<uintptr_t> stream,
-               nb::handle allocate, nb::handle adopt, bool waits) {
+               const ArrayLibrary* library, nb::handle adopt, bool waits) {
     RunArrays arrays;
     for (const auto [key, exported] : inputs) {
-      std::string name = name_from(key);
-      MutableArrayView view = arrays.borrow(exported, "input", name, gpu_.has_value());
-      arrays.inputs.emplace(std::move(name), ArrayView{view.dtype, std::move(view.shape), view.data});
+      const std::string name = name_from(key);
+      arrays.add_input(name, borrow(exported, "input", name));
     }
     for (const auto [key, exported] : outputs) {
       const std::string name = name_from(key);
-      arrays.outputs[name] = arrays.borrow(exported, "output", name, gpu_.has_value());
+      arrays.add_output(name, borrow(exported, "output", name));
     }
+    return run_borrowed(arrays, stream, library, adopt, waits);
+  }
+
+  nb::object run_directly(const nb::dict& inputs, const std::optional<nb::dict>& outputs,
+                          const ArrayLibrary& library) {
+    RunArrays arrays;
+    arrays.lenders.reserve(inputs.size() + output_names_.size());
+    const auto add_all = [&](const nb::dict& given, auto add) {
+      for (const auto [key, array] : given) {
+        std::optional<BorrowedArray> borrowed = library.try_borrow(array);
+        if (!borrowed || borrowed->on_gpu != gpu_.has_value()) return false;
+        (arrays.*add)(name_from(key), *std::move(borrowed));
+      }
+      return true;
+    };
+    if (!add_all(inputs, &RunArrays::add_input) || arrays.inputs.empty()) return nb::none();
+    if (outputs && !add_all(*outputs, &RunArrays::add_output)) return nb::none();
+    const std::optional<uintptr_t> stream =
+        gpu_ ? std::optional(nb::cast<uintptr_t>(library.current_stream(*gpu_))) : std::nullopt;
+    nb::dict results = run_borrowed(arrays, stream, &library, library.adopt, false);
+    if (outputs) results.update(*outputs);
+    return results;
+  }
+
+  void wait() {
+    without_gil([&] {
+      const std::lock_guard lock(mutex_);
+      context_.wait();
+    });
+  }
+
+ private:
+  BorrowedArray borrow(nb::handle exported, std::string_view kind, const std::string& name) const {
+    BorrowedArray array = borrow_array(exported, kind, name);
+    if (array.on_gpu && !gpu_) fail("{} {} is on a GPU, but the engine is on the CPU", kind, in_quotes(name));
+    return array;
+  }
+
+  nb::dict run_borrowed(RunArrays& arrays, std::optional<uintptr_t> stream, const ArrayLibrary* library,
+                        nb::handle adopt, bool waits) {
     nb::dict results;
     for (const nb::str& name : output_names_) results[name] = nb::none();
-    if (!allocate.is_none()) allocate_outputs(allocate, arrays, results);
+    if (stream && library != nullptr) allocate_outputs(*library, arrays, results);
 
     // Nothing keeps host memory alive for a queued run, and nothing tells the users of a Result when it is
     // ready.
@@ -85,45 +129,39 @@ class PythonContext {
     return results;
   }
 
-  void wait() {
-    without_gil([&] {
-      const std::lock_guard lock(mutex_);
-      context_.wait();
-    });
-  }
-
- private:
-  /// For each output, its shape and its type's name, or None where the shape is not known before the run.
-  nb::list plans_for(const Inputs& inputs) {
+  /// For each output, what makes a new array for it, or None where its shape is not known before the run.
+  nb::list makers_for(const ArrayLibrary& library, const Inputs& inputs) {
     const auto is_same = [](const auto& input, const auto& known) {
       return input.first == known.first && input.second.shape == known.second;
     };
-    if (plans_ && std::ranges::equal(inputs, planned_shapes_, is_same)) return *plans_;
+    if (library.maker.is(planned_by_) && std::ranges::equal(inputs, planned_shapes_, is_same)) return makers_;
     InputShapes shapes;
     for (const auto& [name, input] : inputs) shapes[name] = input.shape;
-    nb::list plans;
+    nb::list makers;
     for (const OutputInfo& output : engine_.outputs(shapes)) {
       if (std::ranges::count(output.shape, -1) > 0) {
-        plans.append(nb::none());
+        makers.append(nb::none());
       } else {
-        plans.append(nb::make_tuple(nb::tuple(nb::cast(output.shape)), std::string(name_of(output.dtype))));
+        makers.append(
+            library.maker(nb::tuple(nb::cast(output.shape)), std::string(name_of(output.dtype)), gpu_));
       }
     }
+    planned_by_ = library.maker;
     planned_shapes_ = std::move(shapes);
-    plans_ = plans;
-    return plans;
+    makers_ = makers;
+    return makers;
   }
 
-  void allocate_outputs(nb::handle allocate, RunArrays& arrays, const nb::dict& results) {
-    if (backend_.schedule() == nullptr) return;
-    const nb::list plans = plans_for(arrays.inputs);
+  void allocate_outputs(const ArrayLibrary& library, RunArrays& arrays, const nb::dict& results) {
+    if (backend_.schedule() == nullptr || arrays.outputs.size() >= output_names_.size()) return;
+    const nb::list makers = makers_for(library, arrays.inputs);
     for (size_t i = 0; i < output_names_.size(); ++i) {
       const std::string& name = backend_.interface().output_names[i];
-      const nb::object plan = plans[i];
-      if (plan.is_none() || arrays.outputs.contains(name)) continue;
-      const auto made = nb::cast<nb::tuple>(allocate(plan, gpu_));
-      results[output_names_[i]] = made[0];
-      arrays.outputs[name] = arrays.borrow(made[1], "output", name, true);
+      const nb::object make = makers[i];
+      if (make.is_none() || arrays.outputs.contains(name)) continue;
+      const nb::object array = make();
+      results[output_names_[i]] = array;
+      arrays.add_output(name, library.borrow_new(array));
     }
   }
 
@@ -153,8 +191,9 @@ class PythonContext {
 
   // Guarded by the GIL.
   std::vector<nb::str> output_names_;
+  nb::object planned_by_;
   InputShapes planned_shapes_;
-  std::optional<nb::list> plans_;
+  nb::list makers_;
   bool made_gpu_results_ = false;
 };
 
@@ -165,6 +204,7 @@ void define_context(nb::module_& module) {
       .def(nb::init<const Engine&>())
       .def("run", &PythonContext::run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
            nb::arg())
+      .def("run_directly", &PythonContext::run_directly, nb::arg(), nb::arg().none(), nb::arg())
       .def("wait", &PythonContext::wait);
 }
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "array_library.h"
 #include "arrays.h"
 #include "calls.h"
 #include "context.h"
@@ -143,6 +144,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ferrule::define_options(module);
   ferrule::define_engine(module);
   ferrule::python::define_result(module);
+  ferrule::python::define_array_library(module);
   ferrule::python::define_context(module);
   ferrule::python::define_profiles(module);
 }

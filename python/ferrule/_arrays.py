@@ -1,15 +1,14 @@
 """The kinds of array that a run takes and returns. No library is imported until one of its arrays is seen."""
 
+import functools
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ferrule._core import Error, Result
-
-# The shape and the type's name of an output.
-Plan = tuple[tuple[int, ...], str]
+from ferrule._core import ArrayLibrary, Error, Result
 
 _DLPACK_HOSTS = (1, 3)
 _DLPACK_DEFAULT_STREAM = 1
@@ -28,9 +27,9 @@ def dtype_named(name: str) -> np.dtype[Any]:
 class Kind:
     """NumPy's arrays, and all that NumPy can read. The other kinds derive from it."""
 
-    # Makes an output on a GPU, and exports it. Only a library that has a current stream has this: its memory
-    # is ordered by that stream, so a run there need not be waited for.
-    allocate: Callable[[Plan, int], tuple[Any, object]] | None = None
+    # Only a library that has a current stream has this. Its memory is ordered by that stream, so a run there
+    # need not be waited for.
+    library: ArrayLibrary | None = None
 
     def on_gpu(self, array: Any) -> bool:
         return False
@@ -74,13 +73,18 @@ class _Torch(Kind):
         self._raw_stream = getattr(
             torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
         )
-        self._devices: dict[int, Any] = {}
-        self.allocate = self._allocate
+        self._examples: dict[tuple[str, int], Any] = {}
+        self.library = ArrayLibrary(
+            torch.Tensor, self._to_dlpack, torch.Tensor.is_neg, self._raw_stream, self._maker, self.adopt
+        )
 
-    def _allocate(self, plan: Plan, gpu: int) -> tuple[Any, object]:
-        device = self._devices.get(gpu) or self._devices.setdefault(gpu, self._torch.device("cuda", gpu))
-        tensor = self._torch.empty(plan[0], dtype=getattr(self._torch, plan[1]), device=device)
-        return tensor, self._to_dlpack(tensor)
+    def _maker(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Callable[[], Any]:
+        # `torch.empty` spends most of its time on its keywords.
+        if (dtype, gpu) not in self._examples:
+            self._examples[dtype, gpu] = self._torch.empty(
+                0, dtype=getattr(self._torch, dtype), device=f"cuda:{gpu}"
+            )
+        return functools.partial(self._examples[dtype, gpu].new_empty, shape)
 
     def on_gpu(self, array: Any) -> bool:
         return array.is_cuda
@@ -108,14 +112,21 @@ class _Torch(Kind):
 class _CuPy(Kind):
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
-        self.allocate = self._allocate
+        self._to_dlpack = operator.methodcaller("__dlpack__", stream=-1)
+        self.library = ArrayLibrary(
+            cupy.ndarray, self._to_dlpack, None, self.current_stream, self._maker, self.adopt
+        )
 
-    def _allocate(self, plan: Plan, gpu: int) -> tuple[Any, object]:
-        if self._cupy.cuda.device.get_device_id() != gpu:
-            with self._cupy.cuda.Device(gpu):
-                return self._allocate(plan, gpu)
-        array = self._cupy.empty(plan[0], dtype_named(plan[1]))
-        return array, array.__dlpack__(stream=-1)
+    def _maker(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Callable[[], Any]:
+        cuda, empty = self._cupy.cuda, functools.partial(self._cupy.ndarray, shape, dtype_named(dtype))
+
+        def make() -> Any:
+            if cuda.get_device_id() == gpu:
+                return empty()
+            with cuda.Device(gpu):
+                return empty()
+
+        return make
 
     def on_gpu(self, array: Any) -> bool:
         return True
@@ -130,7 +141,7 @@ class _CuPy(Kind):
         return array
 
     def export(self, array: Any) -> object:
-        return array.__dlpack__(stream=-1)
+        return self._to_dlpack(array)
 
     def adopt(self, result: Result) -> Any:
         return self._cupy.from_dlpack(result)

@@ -51,6 +51,8 @@ class Context:
         self._native = _core.Context(engine)
         device = engine.device()
         self._gpu = None if device == "cpu" else int(device.removeprefix("cuda:"))
+        # That of the latest run. The next is likely to have the same.
+        self._library: _core.ArrayLibrary | None = None
 
     def run(self, inputs: Arrays, outputs: Arrays | None = None) -> dict[str, Any]:
         """Runs the model, and returns all its outputs by name, in the model's order.
@@ -64,22 +66,27 @@ class Context:
                 anything else with `__dlpack__`.
             outputs: Contiguous arrays to write some or all outputs into, with exactly their types and shapes.
         """
-        if type(inputs) is not dict and not isinstance(inputs, Mapping):
+        if self._library and type(inputs) is dict and (outputs is None or type(outputs) is dict):
+            results = self._native.run_directly(inputs, outputs, self._library)
+            if results is not None:
+                return results
+        return self._run_any(inputs, outputs)
+
+    def _run_any(self, inputs: Arrays, outputs: Arrays | None) -> dict[str, Any]:
+        if not isinstance(inputs, Mapping):
             raise Error(f"run takes a dict of input name to array, not {type(inputs).__name__}")
         if outputs is not None and not isinstance(outputs, Mapping):
             raise Error(f"outputs must be a dict of output name to array, not {type(outputs).__name__}")
         leader = _kind_on_gpu(inputs, "input") or (_kind_on_gpu(outputs, "output") if outputs else None)
-        stream, allocate = None, None
-        if leader and self._gpu is not None:
-            stream, allocate = leader.current_stream(self._gpu), leader.allocate
-        else:
-            leader = kind_of(next(iter(inputs.values()))) if inputs else NUMPY
-        given, mixed = _export(inputs, "input", leader, stream)
-        if not outputs:
-            return self._native.run(given, {}, stream, allocate, leader.adopt, mixed or not allocate)
-        targets, others = _export(outputs, "output", leader, stream)
-        waits = mixed or others or not allocate
-        return self._native.run(given, targets, stream, allocate, leader.adopt, waits) | dict(outputs)
+        stream = leader.current_stream(self._gpu) if leader and self._gpu is not None else None
+        leader = leader or (kind_of(next(iter(inputs.values()))) if inputs else NUMPY)
+        self._library = leader.library
+        given, mixed_inputs = _export(inputs, "input", leader, stream)
+        targets, mixed_outputs = _export(outputs or {}, "output", leader, stream)
+        waits = mixed_inputs or mixed_outputs or not leader.library
+        return self._native.run(given, targets, stream, leader.library, leader.adopt, waits) | dict(
+            outputs or {}
+        )
 
     def wait(self) -> None:
         """Waits for the queued runs, and raises if one failed on the GPU, as by an index out of range.

@@ -61,6 +61,19 @@ class Result:
     def __dlpack_device__(self) -> tuple[int, int]: ...
     def _host_bytes(self) -> NDArray[np.uint8]: ...
 
+class ArrayLibrary:
+    # `export` gives a DLPack capsule, and `is_lazy` whether that would not hold the array's values. `maker`
+    # takes a shape, a type's name and a GPU, and gives a function that makes such an array.
+    def __init__(
+        self,
+        type: type,
+        export: Callable[[Any], object],
+        is_lazy: Callable[[Any], bool] | None,
+        current_stream: Callable[[int], int],
+        maker: Callable[[tuple[int, ...], str, int], Callable[[], Any]],
+        adopt: Callable[[Result], Any],
+    ) -> None: ...
+
 class Context:
     def __init__(self, engine: Engine, /) -> None: ...
     # Arrays are as `Kind.export` gives them. Without a stream, results are in host memory. An output that
@@ -70,11 +83,15 @@ class Context:
         inputs: dict[str, object],
         outputs: dict[str, object],
         stream: int | None,
-        allocate: Callable[[tuple[tuple[int, ...], str], int], tuple[Any, object]] | None,
+        library: ArrayLibrary | None,
         adopt: Callable[[Result], Any],
         waits: bool,
         /,
     ) -> dict[str, Any]: ...
+    # Does nothing, and returns None, unless all arrays are the library's, dense and on the engine's device.
+    def run_directly(
+        self, inputs: dict[str, Any], outputs: dict[str, Any] | None, library: ArrayLibrary, /
+    ) -> dict[str, Any] | None: ...
     def wait(self) -> None: ...
 
 class Profile:

@@ -133,8 +133,13 @@ def test_torch_tensors_may_be_bfloat16_need_gradients_or_be_lazily_negated(devic
     torch = Torch(device).torch
     engine = ferrule.build(models.identity("bfloat16").SerializeToString(), device=device)
     x = torch.randn(2, 3, dtype=torch.bfloat16, device=device, requires_grad=True)
-    assert torch.equal(engine.run({"x": x})["y"], x)
-    assert torch.equal(engine.run({"x": torch._neg_view(x)})["y"], -x)
+    # A context's first run goes another way than those after it.
+    for form in (x, x, torch._neg_view(x), x.T.contiguous().T, torch.nn.Parameter(x), x.repeat(2, 1)[2:]):
+        assert torch.equal(engine.run({"x": form})["y"], form)
+        assert torch.equal(engine.context().run({"x": form})["y"], form)
+    for wrong in (x.detach().to_sparse(), x.to("meta"), x.to(torch.complex64)):
+        with pytest.raises(ferrule.Error, match="input 'x'"):
+            engine.run({"x": wrong})
 
 
 def test_knows_the_outputs_before_a_run(engine):

@@ -91,6 +91,7 @@ def test_runs_of_a_context_follow_one_another_across_streams(engine, library):
         np.testing.assert_array_equal(library.get(result), y)
 
 
+@pytest.mark.filterwarnings("ignore:ExternalStream is deprecated")
 def test_a_stream_may_be_destroyed_after_its_run(engine, device):
     library, driver = CuPy(device), ctypes.CDLL("libcuda.so.1")
     pairs = cases(engine, 12)
