@@ -154,6 +154,26 @@ def test_a_model_fuses_into_few_steps(name, cli, tmp_path):
     assert set(conversions) <= {"map"} and len(conversions) <= len(model.graph.input)
 
 
+def test_siblings_and_shortcuts_become_neighbours_where_their_inputs_allow(cli, tmp_path):
+    model = parse(
+        """model (float[1, 32, 8, 8] x) => (float[1, 32, 8, 8] y, float[1, 32, 8, 8] z) {
+            [projection] projection = Conv(x, w)
+            [first] first = Conv(x, w)
+            [reader] z = Conv(first, w)
+            [free] free = Conv(x, w)
+            [tied] tied = Conv(x, w)  [sum] sum = Add(tied, z)
+            [both] both = Concat<axis = 2>(sum, free)
+            [last] last = Conv<strides = [2, 1]>(both, w)  [y] y = Add(last, projection)
+        }""",
+        opset=23,
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(floats(32, 32, 1, 1), "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+    steps = json.loads(cli("inspect", tmp_path / "model.onnx", *FOR_HOPPER, "--json", "-").stdout)["steps"]
+    order = [step["name"] for step in steps if step["kind"] == "conv"]
+    assert order == ["free", "first", "reader", "tied", "projection", "last"]
+
+
 def test_attention_does_not_read_a_mask_that_hides_nothing(cli, tmp_path):
     model = model_named("attention")
     del model.graph.input[1]

@@ -71,11 +71,10 @@ std::optional<Step> step_of_joint_sums(const GroupView& group, const Expr& short
     std::optional<std::vector<Expr>> terms = expr.op() == Op::Add ? added_to_accumulator(expr) : std::nullopt;
     if (!terms || std::erase(*terms, result) != 1) return expr;
     terms->insert(terms->begin(), biases->begin(), biases->end());
-    if (terms->empty()) return joint_sum;
     // Biases are added to each other once for all of a thread's rows.
-    Expr rest = terms->front();
-    for (size_t i = 1; i < terms->size(); ++i) rest = rest + (*terms)[i];
-    return joint_sum + rest;
+    Expr rest;
+    for (const Expr& term : *terms) rest = rest.defined() ? rest + term : term;
+    return rest.defined() ? joint_sum + rest : joint_sum;
   };
   Step step = group.member(1).step;
   transform_step(
