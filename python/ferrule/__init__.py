@@ -14,6 +14,7 @@ from ferrule._context import Context
 from ferrule._core import Error
 from ferrule._engine import Engine, Input, Output, build, load
 from ferrule._profiles import Comparison, Profile, Report, compare, load_profile, profile, report
+from ferrule._scope import super_kernel
 
 __all__ = [
     "Comparison",
@@ -30,6 +31,7 @@ __all__ = [
     "load_profile",
     "profile",
     "report",
+    "super_kernel",
 ]
 __version__ = _core.version
 
