@@ -76,9 +76,9 @@ std::string HopperCall::weights(const StepView& view) {
   return add("const char*", "weights", runtime::Address{view.packed_slot()});
 }
 
-std::string HopperCall::input(const MatrixProblem& problem, const HopperTactic& tactic) {
+std::string HopperCall::input(const MatrixProblem& problem, int rows) {
   runtime::TensorMap map = problem.input;
-  map.box.push_back(tactic.rows());
+  map.box.push_back(rows);
   return add(kTensorMapParameter, "input", map);
 }
 

@@ -27,7 +27,10 @@ class HopperCall {
 
   std::string integer(const std::string& name, const Expr& value);
   std::string weights(const StepView& view);
-  std::string input(const MatrixProblem& problem, const HopperTactic& tactic);
+  std::string input(const MatrixProblem& problem, const HopperTactic& tactic) {
+    return input(problem, tactic.rows());
+  }
+  std::string input(const MatrixProblem& problem, int rows);
   /// The result's map and the addend's. `input` stands in for one that the epilogue lacks.
   std::string outputs(const MatrixEpilogue& epilogue, const std::string& input);
   /// The first call also adds the chain's arguments, which later ones share.

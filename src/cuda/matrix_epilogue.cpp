@@ -119,9 +119,10 @@ class EpilogueWriter {
     return *this;
   }
 
-  std::optional<MatrixEpilogue> write(bool staged) {
+  std::optional<MatrixEpilogue> write(bool staged, const std::optional<Handover>& handover = std::nullopt) {
     const auto staged_store = std::ranges::find_if(stores_, [&](const LaneStores& store) {
-      return staged && store.is_vector() && as_tile_map(store.slot, store.offsets[0], store.guards[0]);
+      return staged && (!handover || store.slot == handover->slot) && store.is_vector() &&
+             as_tile_map(store.slot, store.offsets[0], store.guards[0]);
     });
     if (staged && staged_store == stores_.end()) return std::nullopt;
     if (staged)
@@ -129,10 +130,11 @@ class EpilogueWriter {
 
     finish_.bind_accumulators(sum_type(), kOctet, "sums");
     const std::vector<Expr> roots = expressions_of(stores_);
-    for (const VectorLoad& vector : find_vector_loads(roots, kOctet)) fetch(vector, staged);
+    for (const VectorLoad& vector : find_vector_loads(roots, kOctet))
+      fetch(vector, staged && (!handover || handover->takes_addend));
     finish_.load_vectors(roots, kOctet);
     for (LaneStores& store : stores_) {
-      if (staged && &store == &*staged_store) continue;
+      if (staged && &store == &*staged_store && !(handover && handover->stores_too)) continue;
       if (store.is_vector()) {
         const Expr first = with_sizes_as_arguments(store.offsets[0]);
         for (int lane = 0; lane < kOctet; ++lane) store.offsets[lane] = first + lane;
@@ -330,6 +332,11 @@ MatrixEpilogue matrix_epilogue(const StepView& view, const ResultMatrix& result)
 std::optional<MatrixEpilogue> matrix_epilogue(const StepView& view, const MatrixProblem& problem,
                                               bool staged) {
   return EpilogueWriter(view, problem.result()).with_rows().write(staged);
+}
+
+std::optional<MatrixEpilogue> matrix_epilogue(const StepView& view, const MatrixProblem& problem,
+                                              const Handover& handover) {
+  return EpilogueWriter(view, problem.result()).with_rows().write(true, handover);
 }
 
 }  // namespace ferrule::cuda

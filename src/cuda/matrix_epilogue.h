@@ -37,4 +37,17 @@ MatrixEpilogue matrix_epilogue(const StepView& view, const ResultMatrix& result)
 std::optional<MatrixEpilogue> matrix_epilogue(const StepView& view, const MatrixProblem& problem,
                                               bool staged);
 
+/// The store whose values another product takes from the epilogue's cell.
+struct Handover {
+  int slot = 0;
+  /// Whether the cell may bring an addend, as a staged one does.
+  bool takes_addend = false;
+  /// Whether the epilogue also writes the values to memory.
+  bool stores_too = false;
+};
+
+/// A staged epilogue, if that store can be its result.
+std::optional<MatrixEpilogue> matrix_epilogue(const StepView& view, const MatrixProblem& problem,
+                                              const Handover& handover);
+
 }  // namespace ferrule::cuda

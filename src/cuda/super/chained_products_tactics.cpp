@@ -1,0 +1,239 @@
+#include "cuda/super/chained_products_tactics.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/hopper_tactics.h"
+#include "cuda/weights.h"
+
+namespace ferrule::cuda {
+namespace {
+
+constexpr int kMostChainedStages = 22;
+constexpr int kWarpBoxBytes = 16 * kDepthBytes;
+/// From the end of one kernel to the end of the next, if that has next to nothing to do.
+constexpr double kDependentStepCycles = 3200;
+constexpr double kCacheBytesPerCycle = 48;
+/// For the whole chip.
+constexpr double kMemoryBytesPerCycle = 2000;
+constexpr double kCachedBytes = 24 << 20;
+
+int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
+
+int chained_registers(const ChainedTactic& tactic, const ChainedProducts& chain) {
+  constexpr int kChunkWords = 16;
+  const auto spare = [](const ChainedProduct& product) {
+    return 20 + product.epilogue.column_bytes / 4 + 2 * product.epilogue.row_values +
+           product.epilogue.element_bytes / 4 + (product.epilogue.operations > 12 ? 8 : 0);
+  };
+  const auto held = [](const ChainedProduct& product) {
+    return static_cast<int>(parts_of(product.depth(), kColumnSpan)) * 4 * size_of(product.problem.dtype);
+  };
+  const int input = held(chain.middle) + (chain.shortcut ? held(*chain.shortcut) : 0);
+  return std::max(
+      chain.head ? chain.head->tile_columns / 2 + spare(*chain.head) + (tactic.has_halo ? 32 : 16) : 0,
+      input + chain.middle.tile_columns / 2 + kChunkWords + spare(chain.middle) +
+          (chain.tail ? chain.tail->tile_columns / 2 : 0));
+}
+
+/// What one product asks of a multiprocessor for 64 rows.
+struct ProductWork {
+  double multiplying = 0;
+  double finishing = 0;
+  double weight_bytes = 0;
+  /// These come from memory or go there, unless they fit the cache.
+  double input_bytes = 0;
+  double addend_bytes = 0;
+  double result_bytes = 0;
+};
+
+ProductWork work_of(const ChainedProduct& product) {
+  const MatrixProblem& problem = product.problem;
+  const auto columns =
+      static_cast<double>(parts_of(problem.columns, product.tile_columns) * product.tile_columns);
+  const auto steps = static_cast<double>(problem.depth_steps);
+  const int element = size_of(problem.dtype);
+  return {.multiplying = steps * problem.parts_per_step * columns / 2,
+          .finishing = columns / 2 * (3 + product.epilogue.operations),
+          .weight_bytes = steps * columns * kDepthBytes,
+          .input_bytes = 64.0 * static_cast<double>(product.depth()) * element,
+          .addend_bytes =
+              64 * columns * (product.epilogue.addend ? element : product.epilogue.element_bytes / 8.0),
+          .result_bytes = 64 * columns * element};
+}
+
+/// The slowest decides, but they never overlap perfectly.
+double blended(std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double cycles : limits) sum += std::pow(cycles, 4);
+  return std::pow(sum, 0.25);
+}
+
+double memory_cycles(double bytes_of_64_rows, int64_t rows) {
+  const double bytes = bytes_of_64_rows * static_cast<double>(rows) / 64;
+  return bytes / kMemoryBytesPerCycle / (bytes > kCachedBytes ? 1 : 2);
+}
+
+double chained_cycles(const ChainedTactic& tactic, const ChainedProducts& chain, int64_t rows,
+                      const Target& target) {
+  const double chunks = static_cast<double>(chain.chunks()) / tactic.splits;
+  const auto items = static_cast<double>(tactic.items(chain));
+  double multiplying = 0;
+  double finishing = 0;
+  double loading = 0;
+  double traffic = 0;
+  for (const ChainedProduct* product : chain.all()) {
+    const ProductWork work = work_of(*product);
+    const double share = chain.is_head(*product) ? 1 : 1.0 / tactic.splits;
+    const bool loads_input = product == &chain.first() || product == chain.second();
+    const double addend_bytes = product == &chain.middle && chain.shortcut ? 0 : work.addend_bytes;
+    multiplying += share * work.multiplying;
+    // Its own loads and stores hold up a warp, which has nothing else to do meanwhile.
+    const bool is_direct =
+        product->position < chain.middle.position && (product->is_written || addend_bytes > 0);
+    finishing += share * work.finishing * (is_direct ? 4 : 1);
+    const int64_t loaded_rows =
+        product == &chain.first() && tactic.has_halo
+            ? product->problem.steps_per_tap * (tactic.rows() + chain.sliding.value().reach)
+            : product->problem.depth_steps * tactic.rows();
+    loading += share * (work.weight_bytes + tactic.groups * addend_bytes) +
+               (loads_input ? static_cast<double>(loaded_rows) * kDepthBytes : 0);
+    traffic +=
+        addend_bytes + (loads_input ? work.input_bytes : 0) + (product->is_written ? work.result_bytes : 0);
+  }
+  const auto turns =
+      static_cast<double>(parts_of(parts_of(rows, tactic.rows()) * tactic.splits,
+                                   target.multiprocessors * (tactic.splits > 2 ? 10 : 11) / 11));
+  const double together = std::min<double>(turns, tactic.resident);
+  const double one_group = multiplying + 1.5 * finishing + 200 * chunks + 300;
+  const double waiting = items * 1000 / (tactic.stages - 1) / together;
+  const double fetching =
+      chain.loads_addend() ? chunks * (tactic.prefetches_addend ? 700 : 1200) / (tactic.boxes - 1) / together
+                           : 0;
+  const double tile = blended({tactic.groups * multiplying, tactic.groups * finishing, one_group / together,
+                               loading / kCacheBytesPerCycle, waiting, fetching});
+  const double joining =
+      tactic.splits == 1 ? 0 : 250 + (chain.tail ? 0.19 * tactic.rows() * chain.tail->tile_columns : 0);
+  return kDependentStepCycles + blended({turns * (tile + joining), memory_cycles(traffic, rows)});
+}
+
+/// Adds the tactic with each number of boxes that is worth a try, and as many stages as then fit.
+void add_buffers(std::vector<ChainedTactic>& tactics, ChainedTactic tactic, const ChainedProducts& chain,
+                 int64_t rounds) {
+  const int64_t chunks = chain.chunks() / tactic.splits;
+  const bool loads = chain.loads_addend();
+  const int fewest = loads || chain.stages_result ? 2 : 0;
+  const int most = loads ? static_cast<int>(std::min<int64_t>(chunks * rounds + 1, 4)) : fewest;
+  for (tactic.boxes = rounds == 1 ? std::min(most, 3) : fewest; tactic.boxes <= most; ++tactic.boxes) {
+    tactic.stages = 0;
+    const int room = shared_bytes_for_each(tactic.resident) - tactic.shared_bytes(chain);
+    // A ring that holds all of a tile's weights and nothing else keeps them.
+    const int64_t items = tactic.items(chain) * (tactic.has_halo && !chain.shortcut ? 1 : rounds);
+    tactic.stages =
+        static_cast<int>(std::min<int64_t>({room / tactic.stage_bytes(chain), items, kMostChainedStages}));
+    // A stage is let go only when the next has been started on.
+    if (tactic.stages < 2) continue;
+    tactic.prefetches_addend = false;
+    tactics.push_back(tactic);
+    tactic.prefetches_addend = true;
+    if (loads && chain.head && chunks >= tactic.boxes && rounds > 1) tactics.push_back(tactic);
+  }
+}
+
+}  // namespace
+
+int ChainedTactic::consumer_registers() const {
+  if (groups == 1) return resident == 1 ? 255 : 168;
+  // A thread starts with an even share of a lane's 512, in eights.
+  return (512 / (groups + 1) / 8 * 8 * (groups + 1) - producer_registers()) / groups / 8 * 8;
+}
+
+std::pair<int, int> ChainedTactic::halo_pieces(const ChainedProducts& chain) const {
+  constexpr int kTallestBox = 256;
+  if (!has_halo) return {0, 0};
+  const int64_t height = rows() + chain.sliding.value().reach;
+  const int64_t pieces = parts_of(height, kTallestBox);
+  return {static_cast<int>(pieces), static_cast<int>(parts_of(height, 8 * pieces) * 8)};
+}
+
+int64_t ChainedTactic::items(const ChainedProducts& chain) const {
+  const ChainedProduct* second = chain.second();
+  const int64_t for_chunk = 1 + (chain.shortcut ? 1 : 0) + (has_halo && chain.tail ? 1 : 0);
+  return chain.first().problem.depth_steps + (second != nullptr ? second->problem.depth_steps : 0) +
+         chain.chunks() / splits * for_chunk;
+}
+
+int ChainedTactic::stage_bytes(const ChainedProducts& chain) const {
+  const auto weight_rows = [](const ChainedProduct& product) {
+    return static_cast<int>(product.problem.depth_steps) * product.tile_columns;
+  };
+  const int head = chain.head ? chain.head->tile_columns : 0;
+  const int middle = weight_rows(chain.middle);
+  const int tail = chain.tail ? chain.tail->tile_columns : 0;
+  const int shortcut = chain.shortcut ? std::max(weight_rows(*chain.shortcut), rows()) : 0;
+  return kDepthBytes * (has_halo ? std::max({head, shortcut, middle, tail})
+                                 : std::max({rows() + head, shortcut, middle + tail}));
+}
+
+int ChainedTactic::shared_bytes(const ChainedProducts& chain) const {
+  const auto [pieces, piece_rows] = halo_pieces(chain);
+  const int64_t halo_rows = chain.first().problem.steps_per_tap * pieces * piece_rows;
+  // A row of zeros lies among them.
+  int constants = has_halo ? kDepthBytes : 0;
+  for (const ChainedProduct* product : chain.all()) {
+    const int tiles = chain.is_head(*product) || chain.is_tail(*product) ? 1 : chain.chunks() / splits;
+    constants += tiles * product->tile_columns / 8 * product->epilogue.column_bytes;
+  }
+  const int64_t partials =
+      chain.tail ? parts_of(groups * chain.tail->tile_columns / 4, splits) * (splits - 1) : 0;
+  return static_cast<int>(partials + halo_rows / 8 + parts_of(constants + kBarrierBytes, 1024)) * 1024 +
+         4 * groups * boxes * kWarpBoxBytes + stages * stage_bytes(chain);
+}
+
+std::string ChainedTactic::name() const {
+  std::string text = fmt::format("chained wgmma {} rows stages {} resident {}", rows(), stages, resident);
+  if (splits > 1) text += fmt::format(" split {}", splits);
+  if (has_halo) text += " halo";
+  if (boxes > 0) text += fmt::format(" boxes {}", boxes);
+  if (prefetches_addend) text += " early addend";
+  return text;
+}
+
+std::vector<ChainedTactic> chained_tactics(const ChainedProducts& chain, int64_t rows, const Target& target) {
+  std::vector<ChainedTactic> tactics;
+  // Blocks that share the tail's depth deal out its columns in 32s.
+  const bool can_split = !chain.tail || chain.tail->epilogue.summed_span <= kColumnSpan;
+  for (const auto& [groups, resident] : {std::pair{1, 1}, {1, 2}, {2, 1}, {3, 1}, {4, 1}}) {
+    for (const int splits : {1, 2, 3, 4, 6, 8}) {
+      ChainedTactic tactic{groups, splits, resident};
+      const int64_t blocks = parts_of(rows, tactic.rows()) * splits;
+      const int64_t rounds = parts_of(blocks, int64_t{target.multiprocessors} * resident);
+      if (tactic.rows() - 64 >= rows || chain.chunks() % splits != 0 ||
+          (splits > 1 && (rounds > 1 || groups > 2 || !can_split)))
+        continue;
+      for (const bool has_halo : {false, true}) {
+        tactic.has_halo = has_halo;
+        if ((chain.sliding || !has_halo) && chained_registers(tactic, chain) <= tactic.consumer_registers())
+          add_buffers(tactics, tactic, chain, rounds);
+      }
+    }
+  }
+  for (ChainedTactic& tactic : tactics) tactic.cycles = chained_cycles(tactic, chain, rows, target);
+  return tactics;
+}
+
+double cycles_apart(const ChainedProducts& chain, int64_t rows, const Target& target) {
+  const double tiles = static_cast<double>(parts_of(rows, 64)) / target.multiprocessors;
+  double cycles = 0;
+  for (const ChainedProduct* product : chain.all()) {
+    const ProductWork work = work_of(*product);
+    cycles += kDependentStepCycles + 1000 +
+              blended({1.4 * tiles * work.multiplying, 1.4 * tiles * work.finishing,
+                       memory_cycles(work.input_bytes + work.addend_bytes + work.result_bytes, rows)});
+  }
+  return cycles;
+}
+
+}  // namespace ferrule::cuda

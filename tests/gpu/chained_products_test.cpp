@@ -1,0 +1,85 @@
+// Chained products against the CPU backend, with NaN in the outputs and guard bands around them.
+#include "cuda/super/chained_products.h"
+
+#include <set>
+
+#include "cpu/backend.h"
+#include "gpu/super_kernel_test.h"
+#include "helpers/chained_cases.h"
+#include "passes/pipeline.h"
+
+namespace ferrule::testing {
+namespace {
+
+struct ChainedTrial {
+  MatrixCase test;
+  Program program;
+  /// With their first steps.
+  std::vector<std::pair<int, cuda::Candidate>> candidates = {};
+};
+
+/// For all steps, the best candidate of each height, split or not, with a halo or not. For fewer steps, the
+/// best one.
+ChainedTrial chained_trial(const MatrixCase& test, const cuda::Target& target) {
+  const bool all = std::getenv("FERRULE_TEST_EVERY_TACTIC") != nullptr;
+  ChainedTrial trial{test, passes::lower(test.model, {.tensor_cores = true})};
+  const Segment& segment = trial.program.segments.at(0);
+  const int steps = static_cast<int>(segment.steps.size());
+  for (int count = 2; count <= steps; ++count) {
+    for (int first = 0; first + count <= steps; ++first) {
+      std::set<std::tuple<int, bool, bool>> seen;
+      for (cuda::Candidate& candidate :
+           cuda::chained_product_candidates({{trial.program, segment, first, count},
+                                             target,
+                                             {},
+                                             count == steps ? 1000U : 1U,
+                                             ScopeOptions{}})) {
+        const bool has_halo = candidate.launch.tactic.find("halo") != std::string::npos;
+        if (seen.emplace(candidate.launch.threads, candidate.launch.cluster > 1, has_halo).second || all)
+          trial.candidates.emplace_back(first, std::move(candidate));
+      }
+    }
+  }
+  return trial;
+}
+
+using ChainedProductsTest = GpuTest;
+
+TEST_F(ChainedProductsTest, EachKindOfTacticIsRightOnRaggedShapes) {
+  if (device.architecture != 90) GTEST_SKIP() << "only Hopper chains products";
+  const cuda::Target target = cuda::target_for(device.architecture, device);
+  cuda::KernelCompiler compiler(target, DiskCache(default_cache_folder()));
+  std::vector<ChainedTrial> trials;
+  for (const MatrixCase& test : chained_cases()) trials.push_back(chained_trial(test, target));
+  std::vector<const std::string*> sources;
+  for (const ChainedTrial& trial : trials) {
+    for (const auto& entry : trial.candidates) sources.push_back(&entry.second.source);
+  }
+  compiler.compile(sources);
+
+  for (const ChainedTrial& trial : trials) {
+    const auto plain = std::make_shared<const Program>(passes::lower(trial.test.model, {.optimize = false}));
+    const std::vector<Tensor> expected =
+        run_schedule(plain->schedule, *cpu::make_executor(cpu::prepare(plain)), trial.test.inputs);
+    EXPECT_FALSE(trial.candidates.empty()) << trial.test.name;
+    std::vector<Tensor> verified;
+    for (const auto& [first, candidate] : trial.candidates) {
+      SCOPED_TRACE(trial.test.name + ": " + candidate.kernel_name + ", " + candidate.launch.tactic);
+      const std::vector<Tensor> actual =
+          run_guarded(trial.program.schedule,
+                      *executor_for(plan_with_group(trial.program, target, compiler, {first, &candidate})),
+                      trial.test.inputs, expected);
+      // Most tactics sum in the same order, and comparing bytes is quick.
+      if (std::ranges::equal(actual, verified, [](const Tensor& a, const Tensor& b) {
+            return a.bytes().view() == b.bytes().view();
+          }))
+        continue;
+      const std::string difference = first_difference(expected, actual, trial.test.tolerance);
+      EXPECT_EQ(difference, "");
+      if (difference.empty()) verified = actual;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::testing
