@@ -38,7 +38,6 @@ template <class Patch, class Product, class Source, class Epilogue, class Window
 class Kernel {
   using Result = typename Patch::Result;
   static constexpr int kThreads = Patch::kGroups * 128;
-  static constexpr int kConvolution = Source::kIsComputed ? 1 : 0;
 
  public:
   static void run(const Problem& problem, const Source& source, const Epilogue& epilogue,
@@ -68,12 +67,12 @@ class Kernel {
     for (;;) {
       kernel.convolve(weights, epilogue, columns);
       __syncthreads();
-      clock.lap(kConvolution);
+      clock.lap(Patch::kConvolutionMember);
       const u32 next = patch + problem.blocks;
       if (next < problem.patches) kernel.fill(source, kernel.corner_of(next));
       clock.lap(0);
       kernel.slide(window, kernel.corner_of(patch));
-      clock.lap(kConvolution + 1);
+      clock.lap(Patch::kLastMember);
       if (next >= problem.patches) return;
       patch = next;
       __syncthreads();
@@ -95,8 +94,12 @@ class Kernel {
         first_channel_(blockIdx.x % Patch::kSlices * Patch::kChannels),
         shared_(sm80::shared_address(sm80::dynamic_shared())) {}
 
-  /// A thread has the sums of this channel and the next.
-  static u32 own_channel() { return threadIdx.x % 128 / 4 * 2; }
+  /// A thread has the sums of this channel and the next. Where a slice leaves warps idle, they are not those
+  /// of the same scheduler everywhere.
+  static u32 own_channel() {
+    const u32 turned = Patch::kChannels > 48 ? 0 : (blockIdx.x * 0x9E3779B1 >> 30) + threadIdx.x / 128 * 2;
+    return (threadIdx.x + turned * 32) % 128 / 4 * 2;
+  }
 
   /// Keeps what follows from it inside the loop over patches. Hoisted, it would take too many registers.
   static u32 fresh_thread() {
@@ -123,7 +126,7 @@ class Kernel {
   /// A warp's even channels come before its odd ones. Copies that scatter a line would each ask the L2 cache.
   void copy_weights() const {
     constexpr u32 kChunks = Patch::kParts * 2;
-    constexpr u32 kChunksPerTap = Patch::kPartsPerTap * 2;
+    constexpr u32 kChunksPerTap = Patch::kTapChunks;
     constexpr u32 kPackedLines = (Patch::kAllChannels + 31) / 32 * 32;
 #pragma unroll 4
     for (u32 item = threadIdx.x; item < Patch::kChannels * kChunks; item += kThreads) {
@@ -140,10 +143,12 @@ class Kernel {
   }
 
   void load_weights(u32 (&weights)[Patch::kParts][4]) const {
-    const u32 row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 16;
+    const u32 row = own_channel() / 16 * 16 + threadIdx.x % 16;
 #pragma unroll
-    for (int part = 0; part < Patch::kParts; ++part)
-      sm80::load_matrices<false>(weights[part], staged_weights(row, part * 2 + threadIdx.x % 32 / 16));
+    for (int part = 0; part < Patch::kParts; ++part) {
+      const u32 chunk = threadIdx.x % 32 < 16 ? chunk_of_part<Patch>(part, 0) : chunk_of_part<Patch>(part, 1);
+      sm80::load_matrices<false>(weights[part], staged_weights(row, chunk));
+    }
   }
 
   void copy_filter() const {

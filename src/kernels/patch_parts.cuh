@@ -17,13 +17,24 @@ constexpr u32 place_of(u32 row, u32 chunk) {
          (row / Patch::kStrideY * Patch::kPitch + chunk / kPlanesAcross) * 16;
 }
 
-/// Where the first output finds a half of one part of its depth. A part has 32 bytes.
+/// Where the first output finds a chunk of its depth.
+template <class Patch>
+constexpr u32 place_of_depth(int chunk) {
+  const int tap = chunk / Patch::kTapChunks;
+  return place_of<Patch>(
+      tap / Patch::kFilterWidth * Patch::kDilationY,
+      tap % Patch::kFilterWidth * Patch::kDilationX * Patch::kPixelChunks + chunk % Patch::kTapChunks);
+}
+
+/// A part of the depth has two chunks, which wgmma wants in the order of their addresses.
+template <class Patch>
+constexpr int chunk_of_part(int part, int half) {
+  return 2 * part + (place_of_depth<Patch>(2 * part) < place_of_depth<Patch>(2 * part + 1) ? half : 1 - half);
+}
+
 template <class Patch>
 constexpr u32 place_of_part(int part, int half) {
-  const int tap = part / Patch::kPartsPerTap;
-  return place_of<Patch>(tap / Patch::kFilterWidth * Patch::kDilationY,
-                         tap % Patch::kFilterWidth * Patch::kDilationX * Patch::kPixelChunks +
-                             part % Patch::kPartsPerTap * 2 + half);
+  return place_of_depth<Patch>(chunk_of_part<Patch>(part, half));
 }
 
 /// Multiplies a warp's weights by a run of pixels with mma.sync.

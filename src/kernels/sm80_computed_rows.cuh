@@ -33,7 +33,7 @@ class ComputedRows {
   template <int kRoundBytes>
   void fill(u32 ring, u32 first_step) const {
     // Cheap chunks wait for memory all at once. The code of the others is too long to repeat.
-    constexpr int kAtOnce = Source::kIsCheap && kFilled * kCount <= 8 ? kFilled : 1;
+    constexpr int kAtOnce = Source::kIsCheap ? stages_at_once() : 1;
     arguments_.clock->restart();
 #pragma unroll 1
     for (int first = 0; first < kFilled; first += kAtOnce) {
@@ -58,6 +58,13 @@ class ComputedRows {
   struct Chunks {
     Vector<u32, 4> of_row[kCount];
   };
+
+  /// As many as registers hold, and that divide those to fill.
+  static constexpr int stages_at_once() {
+    int stages = kFilled;
+    while (stages > 1 && (stages * kCount > 12 || kFilled % stages != 0)) --stages;
+    return stages;
+  }
 
   /// Generated code is simplified for indices in range, and gets no others.
   Chunks compute(u32 step) const {

@@ -2,7 +2,7 @@
 //   1. a copy that pads the input and stacks several rows' channels in each pixel;
 //   2. a view whose "channels" are a window's width of those pixels, so neighbouring views overlap;
 //   3. a convolution one pixel wide.
-// ResNet's 7x7 stem of stride 2 stacks 2 rows of 3 channels, padded to 8, and becomes a 4x1 filter on 64.
+// ResNet's 7x7 stem of stride 2 stacks 2 rows of 3 channels, padded to 8, and becomes a 4x1 filter on 56.
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -41,9 +41,9 @@ std::optional<Packing> best_packing(const Conv& conv, const Dims& filter, int64_
   for (int64_t rows = 1; rows <= filter[2]; ++rows) {
     if (rows % conv.strides[0] != 0 && rows != filter[2]) continue;
     const int64_t pixel = rounded_up(rows * channels, alignment);
-    const Packing packing{rows, pixel, rounded_up(filter[3] * pixel, read),
-                          rounded_up(filter[2], rows) / rows};
-    const int64_t cost = packing.taps * packing.window + kPackedByteCost * pixel * conv.strides[1];
+    const Packing packing{rows, pixel, filter[3] * pixel, rounded_up(filter[2], rows) / rows};
+    const int64_t cost =
+        packing.taps * rounded_up(packing.window, read) + kPackedByteCost * pixel * conv.strides[1];
     if (cost < least) {
       least = cost;
       best = packing;
@@ -73,8 +73,8 @@ void pack_convolution(Graph& graph, Node& node, const Packing& packing) {
   const Shape output = graph.values[node.outputs[0]].shape;
   const int64_t dilation = std::max<int64_t>(packing.rows / conv.strides[0], 1);
   const Expr height = output[2] + (packing.taps - 1) * dilation;
-  const Expr width =
-      (output[3] - 1) * conv.strides[1] + rounded_up(packing.window, packing.pixel) / packing.pixel;
+  // An even number of pixels starts each row at a sector of memory.
+  const Expr width = ceil_div((output[3] - 1) * conv.strides[1] + packing.window / packing.pixel, 2) * 2;
 
   const Shape packed_shape = {output[0], packing.pixel, height, maximum(width, 0)};
   std::vector<Expr> i = indices_over(packed_shape);

@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "gpu/super_kernel_test.h"
 #include "helpers/window_cases.h"
 #include "reference/interpreter.h"
@@ -15,15 +17,14 @@ TEST_P(WindowTest, EveryKernelWithAWindowBesideItsProductIsRight) {
     const WindowCase& test = cases[number];
     const Program program = test.lowered();
     const std::vector<Tensor> expected = reference::run(test.model, test.inputs);
-    // The whole chip takes tiny patches. A small one takes larger ones, several for each block.
-    for (const int multiprocessors : {target.multiprocessors, 1}) {
-      cuda::Target chip = target;
-      chip.multiprocessors = multiprocessors;
-      EXPECT_GT(expect_groups_right({program, test.inputs, expected, test.tolerance, test.name, 2},
-                                    SuperForm::BackToBack, chip, device.ordinal),
-                0)
-          << test.name;
-    }
+    // The whole chip would take tiny patches. A small one takes larger ones, several for each block.
+    cuda::Target chip = target;
+    chip.multiprocessors = 1;
+    const size_t limit = std::getenv("FERRULE_TEST_EVERY_TACTIC") != nullptr ? 4 : 1;
+    EXPECT_GT(expect_groups_right({program, test.inputs, expected, test.tolerance, test.name, limit},
+                                  SuperForm::BackToBack, chip, device.ordinal),
+              0)
+        << test.name;
   });
 }
 

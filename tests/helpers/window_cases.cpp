@@ -165,6 +165,7 @@ std::vector<WindowCase> window_cases() {
           .convolve(24, same, BF16)
           .pool(Combine::Max, {2, 2, 2})
           .done("symbolic_stem", 3, "patch"),
+      Layers({1, 3, 12, 14}, I8).convolve(16, halving, F16).done("stem_alone", 2, "patch"),
       Layers({1, 32, 9, 11}, U8)
           .convolve(72, {3, 2, 2, 1, 2}, I8)
           .pool(Combine::Max, {3, 2, 1, 1})
@@ -173,7 +174,7 @@ std::vector<WindowCase> window_cases() {
           .convolve(16, same, F16)
           .pool(Combine::Sum, {2, 2, 2, 1, 2})
           .done("deep_average", 3, "patch"),
-      Layers({2, 24, 9, 8}, F16)
+      Layers({2, 24, 9, 7}, F16)
           .convolve(80, {}, F16)
           .depthwise({5, 5, 1, 2}, F16)
           .done("expansion", 3, "patch"),

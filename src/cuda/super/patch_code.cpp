@@ -72,7 +72,8 @@ LaneStores octet_of(const LaneStores& stores, int first) {
 }  // namespace
 
 PatchPart patch_source(const GroupView& group, const PatchProblem& problem) {
-  const View& input = group.member(problem.convolution_member()).step.as<ConvAnchor>()->input;
+  View input = group.member(problem.convolution_member()).step.as<ConvAnchor>()->input;
+  input.strides[3] = problem.pixel_stride;
   const int per_chunk = kOperandChunkBytes / size_of(problem.input_type);
   const Expr offset = input.offset_of(
       std::vector{index(0, problem.images), index(3, problem.data_chunks) * per_chunk,
@@ -88,13 +89,12 @@ PatchPart patch_source(const GroupView& group, const PatchProblem& problem) {
                             elements));
   }
   return {fmt::format(R"(struct Source {{
-  static constexpr bool kIsComputed = {};
 {}
   auto chunk_at(int image, int y, int x, int chunk) const {{
 {}  }}
 }};
 )",
-                      problem.front.has_value(), fields_of(interface.parameters()), writer.code()),
+                      fields_of(interface.parameters()), writer.code()),
           interface.parameters(), interface.arguments(), 0};
 }
 
@@ -140,7 +140,7 @@ PatchPart patch_epilogue(const GroupView& group, const PatchProblem& problem) {
 
 PatchPart patch_window(const GroupView& group, const PatchProblem& problem, const PatchTactic& tactic) {
   PatchPart part{.member = group.count - 1};
-  const StepView view = group.member(part.member);
+  const StepView view{group.program, group.segment, problem.last};
   std::vector<std::vector<Expr>> points(static_cast<size_t>(tactic.pixels) * kWindowChannels);
   for (int lane = 0; lane < std::ssize(points); ++lane) {
     points[lane] = {index(0, problem.images),

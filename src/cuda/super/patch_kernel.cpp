@@ -16,9 +16,12 @@ constexpr size_t kMostPatchCandidates = 4;
 /// Coordinates times strides stay far within 32 bits.
 constexpr int64_t kLargestPatchedImage = 1 << 24;
 
-std::string patch_constants(const PatchProblem& problem, const PatchTactic& tactic, bool on_wgmma) {
+std::string patch_constants(const PatchProblem& problem, const PatchTactic& tactic, int members,
+                            bool on_wgmma) {
   const auto& [x, y] = problem.convolution;
   const std::initializer_list<std::pair<std::string_view, int64_t>> constants = {
+      {"ConvolutionMember", problem.convolution_member()},
+      {"LastMember", members - 1},
       {"Height", tactic.height},
       {"Width", tactic.width},
       {"Pixels", tactic.pixels},
@@ -29,7 +32,7 @@ std::string patch_constants(const PatchProblem& problem, const PatchTactic& tact
       {"Run", tactic.run},
       {"Turns", tactic.turns},
       {"Parts", problem.parts()},
-      {"PartsPerTap", problem.parts_per_tap},
+      {"TapChunks", problem.tap_chunks},
       {"FilterWidth", x.taps},
       {"StrideX", x.stride},
       {"StrideY", y.stride},
@@ -109,7 +112,7 @@ Candidate patch_kernel(const GroupRequest& request, const PatchProblem& problem,
   Candidate candidate;
   KernelText& text = candidate.text;
   text.header = on_wgmma ? "sm90_patch.cuh" : "patch.cuh";
-  text.definitions = patch_constants(problem, tactic, on_wgmma);
+  text.definitions = patch_constants(problem, tactic, group.count, on_wgmma);
   text.resident = tactic.resident;
   describe_patches(candidate, request, problem, tactic);
   std::string arguments = fmt::format("{{{}}}", names(text.parameters));
@@ -128,7 +131,8 @@ Candidate patch_kernel(const GroupRequest& request, const PatchProblem& problem,
   if (problem.front) candidate.members.push_back({Packing::None, "computed into the patch"});
   candidate.members.push_back(
       {Packing::MatrixTiles, on_wgmma ? "wgmma on the patch" : "mma on the patch", true});
-  candidate.members.push_back({problem.behind.packing, "window on the patch"});
+  if (std::ssize(candidate.members) < group.count)
+    candidate.members.push_back({problem.behind.packing, "window on the patch"});
   for (int member = 0; member + 1 < group.count; ++member)
     candidate.on_chip.push_back(group.first_slot(member) + group.member(member).step.stores[0].slot);
   candidate.kernel_name =

@@ -4,8 +4,8 @@
 
 namespace ferrule::cuda {
 
-/// A convolution of modest depth with the pooling or the depthwise convolution behind it, and the map in
-/// front of it if the group starts with one.
+/// A convolution of modest depth with a map in front of it, a pooling or a depthwise convolution behind it,
+/// or both.
 std::vector<Candidate> patch_candidates(const GroupRequest& request);
 
 }  // namespace ferrule::cuda

@@ -70,20 +70,22 @@ bool describe_convolution(PatchProblem& problem, const StepView& view) {
   problem.convolution = {axis_of(3), axis_of(2)};
   SlidingAxis& x = problem.convolution.x;
   const int64_t tap_chunks = filter[1] / per_chunk;
-  problem.parts_per_tap = (tap_chunks + 1) / 2;
-  problem.pixel_chunks = 2 * problem.parts_per_tap;
+  if (std::max(x.stride, problem.convolution.y.stride) > kLongestPatchStride) return false;
+  problem.tap_chunks = problem.pixel_chunks = (tap_chunks + 1) / 2 * 2;
   problem.data_chunks = tap_chunks;
+  problem.pixel_stride = input.strides[3];
 
-  // The two chunks of a part must lie in planes that ascend.
+  // Under a view of overlapping windows lies a row of single chunks, which a tap reads on along.
   const int64_t apart = input.strides[3].as_integer().value_or(0) / per_chunk;
-  if (apart > 0 && apart < tap_chunks && tap_chunks % apart == 0 && tap_chunks % 2 == 0 &&
-      (apart == 1 || apart % 2 == 0) && x.taps == 1 && x.stride == 1 && x.pad.is(0) &&
+  if (apart > 0 && apart < tap_chunks && x.taps == 1 && x.stride == 1 && x.pad.is(0) &&
       x.inputs == x.outputs) {
-    problem.pixel_chunks = problem.data_chunks = apart;
-    x.inputs = x.inputs + (tap_chunks / apart - 1);
+    if (problem.convolution.y.taps % 2 == 0) problem.tap_chunks = tap_chunks;
+    problem.pixel_chunks = problem.data_chunks = 1;
+    problem.pixel_stride = per_chunk;
+    x.stride = apart;
+    x.inputs = (x.inputs - 1) * apart + tap_chunks;
   }
-  return problem.parts() <= kMostPatchParts &&
-         std::max(x.stride, problem.convolution.y.stride) <= kLongestPatchStride;
+  return problem.parts() <= kMostPatchParts;
 }
 
 /// Finds the window, if the load reads the convolution's results at its own image and channel.
@@ -92,9 +94,8 @@ bool describe_behind(PatchProblem& problem, const Step& convolution, const Step&
   const Expr& offset = load_indices(problem.result_load)[0];
   const auto read = as_affine(offset, 4 + extents.size());
   const auto written = as_affine(convolution.stores[0].offset, 4);
-  if (!read || !written || !stores_densely(convolution) || extents.size() < 2 ||
-      !(extents[0] * extents[1]).is(problem.behind.terms()) || step.domain[0] != convolution.domain[0] ||
-      step.domain[1] != convolution.domain[1])
+  if (!read || !written || extents.size() < 2 || !(extents[0] * extents[1]).is(problem.behind.terms()) ||
+      step.domain[0] != convolution.domain[0] || step.domain[1] != convolution.domain[1])
     return false;
   const auto axis_of = [&](size_t axis) {
     const auto multiple = [&](const Expr& stride) {
@@ -135,21 +136,37 @@ bool takes_maxima(const Reduce& window, const Expr& load, DType dtype) {
   return window.body == select(load_guard(load), load, neutral_element(Combine::Max, load.dtype()));
 }
 
+/// A window of one element that copies a convolution's results, as a new slot, to where they belong.
+Step copying_step(Step step, DType dtype) {
+  Store& store = step.stores[0];
+  const Expr element = load(static_cast<int>(step.buffers.size()), dtype, {store.offset});
+  step.buffers.push_back(step.buffers[store.slot]);
+  step.anchor = Reduce{Combine::Max, {1, 1}, element};
+  store.value = accumulator(element.dtype());
+  return step;
+}
+
 }  // namespace
 
 std::optional<PatchProblem> as_patch_problem(const GroupView& group) {
   if (group.count != 2 && group.count != 3) return std::nullopt;
-  const int middle = group.count - 2;
+  const int middle = group.member(0).step.as<NoAnchor>() != nullptr ? 1 : 0;
+  const bool has_window = group.count == middle + 2;
   const StepView convolution = group.member(middle);
-  const StepView last = group.member(middle + 1);
   const auto* anchor = convolution.step.as<ConvAnchor>();
-  if (anchor == nullptr || convolution.step.domain.size() != 4 || last.step.domain.size() != 4 ||
-      convolution.step.stores.size() != 1)
+  PatchProblem problem;
+  if (anchor == nullptr || group.count > middle + 2 || convolution.step.domain.size() != 4 ||
+      convolution.step.stores.size() != 1 || !describe_convolution(problem, convolution))
     return std::nullopt;
+  // A map in front of a plain product has a kernel of its own.
+  if (!has_window && problem.convolution.x.taps * problem.convolution.y.taps == 1 && problem.pixel_chunks > 1)
+    return std::nullopt;
+  problem.last =
+      has_window ? group.member(middle + 1).step : copying_step(convolution.step, problem.result_type);
+  const StepView last{group.program, group.segment, problem.last};
   const std::optional<LocalStep> behind = as_local_step(last);
-  if (!behind || !behind->window) return std::nullopt;
-  PatchProblem problem{.behind = *behind};
-  if (!describe_convolution(problem, convolution)) return std::nullopt;
+  if (!behind || !behind->window || last.step.domain.size() != 4) return std::nullopt;
+  problem.behind = *behind;
   if (problem.filter_taps() > 0 && !is_float(problem.result_type)) return std::nullopt;
 
   const int results = convolution.step.buffers[convolution.step.stores[0].slot];
@@ -157,7 +174,8 @@ std::optional<PatchProblem> as_patch_problem(const GroupView& group) {
   std::erase_if(loads, [&](const Expr& load) {
     return load.id() == last.packed_slot() || last.step.buffers[load.id()] != results;
   });
-  if (loads.size() != 1 || !feeds_only_next(group, middle, loads[0].id())) return std::nullopt;
+  if (loads.size() != 1 || (has_window && !feeds_only_next(group, middle, loads[0].id())))
+    return std::nullopt;
   problem.result_load = loads[0];
   if (!describe_behind(problem, convolution.step, last.step)) return std::nullopt;
   problem.takes_maxima = takes_maxima(*behind->window, loads[0], problem.result_type);
@@ -165,8 +183,7 @@ std::optional<PatchProblem> as_patch_problem(const GroupView& group) {
   if (middle == 1) {
     const Step& map = group.member(0).step;
     problem.front = as_local_step(group.member(0));
-    if (!problem.front || problem.front->window || !stores_densely(map) ||
-        !feeds_only_next(group, 0, anchor->input.slot))
+    if (!problem.front || !stores_densely(map) || !feeds_only_next(group, 0, anchor->input.slot))
       return std::nullopt;
     problem.front_instructions =
         (store_instructions(map) + 2) * kOperandChunkBytes / size_of(problem.input_type);

@@ -1,4 +1,4 @@
-// A 2-D convolution with a small-window step behind it, and perhaps a map in front, as kernels/patch.cuh sees
+// A 2-D convolution with a map in front, a small-window step behind it or both, as kernels/patch.cuh sees
 // them.
 #pragma once
 
@@ -29,6 +29,8 @@ struct SlidingWindow {
 struct PatchProblem {
   /// The map in front, if the group starts with one.
   std::optional<LocalStep> front;
+  /// The step behind the convolution. Where the group has none, it copies the results out.
+  Step last;
   LocalStep behind;
   /// The load by which the last step reads the convolution's result.
   Expr result_load;
@@ -39,12 +41,13 @@ struct PatchProblem {
   DType result_type = DType::F16;
   Expr images;
   int64_t channels = 0;
-  /// The 16-byte chunks of an input pixel in shared memory, and how many of them hold data. A tap reads on
-  /// into the next pixels where the input is a view of overlapping windows.
+  /// The 16-byte chunks of an input pixel in shared memory, how many of them hold data, and how many a tap
+  /// reads.
   int64_t pixel_chunks = 0;
   int64_t data_chunks = 0;
-  /// Of 32 bytes.
-  int64_t parts_per_tap = 0;
+  int64_t tap_chunks = 0;
+  /// In the input's buffer, in elements.
+  Expr pixel_stride;
   /// Whether the last step takes the largest of the very values that it reads.
   bool takes_maxima = false;
   /// Rough counts: for a chunk of the input, a result of the convolution, and a result of the last step.
@@ -53,7 +56,8 @@ struct PatchProblem {
   int behind_instructions = 0;
 
   int convolution_member() const { return front ? 1 : 0; }
-  int64_t parts() const { return convolution.x.taps * convolution.y.taps * parts_per_tap; }
+  /// Of 32 bytes.
+  int64_t parts() const { return convolution.x.taps * convolution.y.taps * tap_chunks / 2; }
   /// The taps whose weights the last step has.
   int64_t filter_taps() const { return behind.packing == Packing::None ? 0 : behind.terms(); }
 };

@@ -19,7 +19,7 @@ constexpr int kStagedWeightBytes = 64 * 128;
 constexpr double kSharedLineBytes = 32;
 constexpr double kPatchLatencyCycles = 900;
 /// Between two instructions of a warp that has its scheduler to itself.
-constexpr double kLoneWarpCycles = 2.5;
+constexpr double kLoneWarpCycles = 4;
 
 int64_t parts_of(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
 
@@ -58,7 +58,7 @@ class PatchRanker {
         width_(std::max<int64_t>(evaluate(problem.window.x.outputs, symbols), 1)) {}
 
   std::vector<PatchTactic> best(size_t limit) {
-    for (const int pixels : {1, 2, 4}) {
+    for (const int pixels : {1, 2, 4, 7}) {
       if (!is_multiple_of(problem_.window.x.outputs, pixels) || (problem_.takes_maxima && pixels > 2))
         continue;
       for (const int width : even_cuts(width_, pixels)) {
@@ -107,7 +107,7 @@ class PatchRanker {
     const int64_t columns = widest_reach(problem_.window.x, tactic.width);
     const int64_t planes_across = problem_.pixel_chunks * x.stride;
     const int64_t margin =
-        ((x.span(1) - 1) * problem_.pixel_chunks + 2 * problem_.parts_per_tap - 1) / planes_across;
+        ((x.span(1) - 1) * problem_.pixel_chunks + problem_.tap_chunks - 1) / planes_across;
     const int64_t pitch = columns + margin;
     if (y.span(rows) * pitch * planes_across * kOperandChunkBytes > kMostPatchBytes) return false;
     tactic.pitch = static_cast<int>(pitch);
@@ -149,7 +149,7 @@ class PatchRanker {
   }
 
   int registers(const PatchTactic& tactic) const {
-    const int window = problem_.takes_maxima ? 32 : 44 + 14 * tactic.pixels;
+    const int window = problem_.takes_maxima ? 32 : 44 + std::min(14 * tactic.pixels, 84);
     return (4 * static_cast<int>(problem_.parts()) + std::max(window, 40) + 24 + 7) / 8 * 8;
   }
 
@@ -181,7 +181,10 @@ class PatchRanker {
     const double instructions =
         100 + fill_trips * tactic.filled_at_once * (25 + problem_.front_instructions) +
         pixels / 2 * (problem_.epilogue_instructions + 0.5) + window_trips * window_instructions(tactic);
-    const double busy = tactic.groups * std::max(tensor, 1.3 * instructions);
+    // The fewer blocks, the less of the time at their barriers is filled.
+    const double busy = tactic.groups *
+                        (std::max(tensor, 1.3 * instructions) + 0.3 * std::min(tensor, instructions)) *
+                        (1 + 0.3 / tactic.resident);
     const double alone = kPatchLatencyCycles * fill_trips + tactic.groups * tensor + 100 * tactic.turns +
                          instructions * std::max(kLoneWarpCycles, 1.3 * tactic.groups);
 
