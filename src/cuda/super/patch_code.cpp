@@ -18,7 +18,8 @@ std::string fields_of(std::span<const Parameter> parameters) {
 /// The last step's window, reading the patch and the filter's slice as shared memory lays them out.
 Reduce window_in_shared(const StepView& view, const PatchProblem& problem, const PatchTactic& tactic) {
   Reduce window = *problem.behind.window;
-  const auto& [x, y] = problem.window;
+  const SlidingAxis& x = problem.window.x;
+  const SlidingAxis& y = problem.window.y;
   const std::vector<Expr> point = indices_over(view.step.domain);
   const std::vector<Expr> tap = indices_over(window.extents, 4);
   const Expr pixel = (point[2] * y.stride + tap[0] * y.dilation - y.pad) * tactic.pitch +
