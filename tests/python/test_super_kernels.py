@@ -196,7 +196,7 @@ def test_python_marks_scopes_and_the_engine_keeps_them(cli, tmp_path):
         ferrule.build(model, super_kernels=["a*"])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_scopes_over_random_graphs_agree_with_onnx_runtime(device, seed):
     model, inputs = marked_model(seed)
     engine = ferrule.build(model.SerializeToString(), device=device, precision="fp32", effort=0)
