@@ -16,6 +16,10 @@ namespace {
 
 constexpr int kPointThreads = 128;
 constexpr int kRowThreads = 256;
+/// Comparing every pair of so few is quicker than the barriers of a sorting network.
+constexpr int64_t kLongestRankedRow = 128;
+/// Fewer points are bound by the latency of a thread's own arithmetic, not by the width of its stores.
+constexpr int64_t kLeastWideQuantisedPoints = 1 << 15;
 
 /// Lanes may also run on from one row into the next, if no index has to know.
 int map_width(const StepView& view) {
@@ -25,7 +29,8 @@ int map_width(const StepView& view) {
   const auto is_quantised = [&](const Store& store) {
     return store.value.dtype() == DType::I8 || store.value.dtype() == DType::U8;
   };
-  if (std::ranges::all_of(step.stores, is_quantised) && is_multiple_of(innermost, 16)) return 16;
+  if (std::ranges::all_of(step.stores, is_quantised) && is_multiple_of(innermost, 16))
+    return total.bounds().max < kLeastWideQuantisedPoints ? 4 : 16;
   const int within_rows = widest_vector(view, innermost);
   const int across_rows = widest_vector(view, total);
   if (across_rows == within_rows) return within_rows;
@@ -90,9 +95,13 @@ Candidate row_kernel(const StepView& view) {
   const std::string input = interface.pointer(sort != nullptr ? sort->slot : prefix->slot);
   const std::string output = interface.pointer(step.stores[0].slot);
   writer.line(fmt::format("const i64 length = {};", writer.value(step.domain.back())));
-  const std::string rows =
-      fmt::format("{0} + blockIdx.x * length, {1} + blockIdx.x * length, length", input, output);
-  if (sort != nullptr) {
+  const std::string rows = fmt::format(
+      "this_block(), {0} + blockIdx.x * length, {1} + blockIdx.x * length, length", input, output);
+  const int64_t longest = step.domain.back().bounds().max;
+  const bool ranks = sort != nullptr && longest <= kLongestRankedRow;
+  if (ranks) {
+    writer.line(fmt::format("rank_row<{}>({});", sort->sort.descending, rows));
+  } else if (sort != nullptr) {
     writer.line(fmt::format("sort_row<{}, {}>({});", kRowThreads, sort->sort.descending, rows));
   } else {
     const DType dtype = step.stores[0].value.dtype();
@@ -101,7 +110,8 @@ Candidate row_kernel(const StepView& view) {
                             combiner_text(interface, prefix->prefix.combine, dtype)));
   }
   return generic_kernel(interface, step.info.kind, "generic rows", writer.code(),
-                        product(std::span(step.domain).first(step.domain.size() - 1)), kRowThreads,
+                        product(std::span(step.domain).first(step.domain.size() - 1)),
+                        ranks ? static_cast<int>(std::max<int64_t>(longest, 1) + 31) / 32 * 32 : kRowThreads,
                         {.array_bytes = prefix != nullptr ? 8 * kRowThreads : 0});
 }
 

@@ -147,8 +147,8 @@ Candidate reduction_kernel(const StepView& view, const Reduce& reduce, const Red
   }
   const std::string_view totals = tactic.along ? "total" : "sums";
   if (tactic.parts > 1)
-    writer.line(
-        fmt::format("combine_parts<{}, {}, {}>({}, combine);", threads, tactic.parts, part_stride, totals));
+    writer.line(fmt::format("combine_parts<{}, {}, {}>(this_block(), {}, combine);", threads, tactic.parts,
+                            part_stride, totals));
   writer.line("if (!is_inside || part != 0) return;");
 
   const std::vector<LaneStores> stores = stores_by_lane(step, outputs);

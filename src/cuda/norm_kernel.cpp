@@ -141,8 +141,8 @@ class NormWriter {
           writer.line(fmt::format("stage{0} = combine{0}(stage{0}, {1});", number,
                                   writer.value(select(inside, terms[0], neutral))));
         });
-    writer_.line(fmt::format("stage{0} = share_total<{1}, {2}, {0}>(stage{0}, combine{0});", number,
-                             tactic_.threads(), tactic_.parts));
+    writer_.line(fmt::format("stage{0} = share_total<{1}, {2}, {0}>(this_block(), stage{0}, combine{0});",
+                             number, tactic_.threads(), tactic_.parts));
     writer_.bind(stage_result(number, dtype), fmt::format("stage{}", number));
     ++finished_stages_;
   }

@@ -6,30 +6,31 @@
 
 namespace ferrule::member {
 
-inline void await_inputs() {
-  await_previous_kernel();
-  if (seat().is_asynchronous) fence_copy_engine();
+/// The chain itself waits before its first plain member.
+inline void await_inputs(const Seat& own) {
+  if (!own.is_plain) await_previous_kernel();
+  if (own.is_asynchronous) fence_copy_engine();
 }
 
 /// The chain fetches all constants as it starts.
-inline void prefetch_own_share(const void* /*data*/, int /*bytes*/) {}
+inline void prefetch_own_share(const Seat& /*own*/, const void* /*data*/, int /*bytes*/) {}
 
 template <int kBlocks, int kThreads>
 class Chain {
  public:
-  explicit Chain(u64* ticks) : ticks_(ticks) { start_next_kernel(); }
+  explicit Chain(u64* ticks) : ticks_(ticks), warp_(warp_in_block()) { start_next_kernel(); }
 
   static void prefetch(const void* constant, int bytes) {
     for (int line = (rank() * kThreads + threadIdx.x) * 128; line < bytes; line += kBlocks * kThreads * 128)
       prefetch_line(static_cast<const char*>(constant) + line);
   }
 
-  /// Starts to copy a constant into shared memory.
-  template <class T>
-  static const T* stage(const T* constant, int bytes, int offset) {
+  /// Starts to copy into this block's shared memory.
+  static void stage(const void* source, int bytes, int offset) {
+#pragma unroll 1
     for (int at = threadIdx.x * 16; at < bytes; at += kThreads * 16) {
       char* to = block_shared() + offset + at;
-      const char* from = reinterpret_cast<const char*>(constant) + at;
+      const char* from = static_cast<const char*>(source) + at;
 #if FERRULE_TARGET >= 80
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
                        static_cast<u32>(__cvta_generic_to_shared(to))),
@@ -38,8 +39,26 @@ class Chain {
       for (int i = 0; i < min(16, bytes - at); ++i) to[i] = from[i];
 #endif
     }
-    return reinterpret_cast<const T*>(block_shared() + offset);
   }
+
+  /// Copies a tensor that is needed later out of its owner's shared memory. Warps take turns to be first.
+  template <class Word>
+  static void publish(void* to, int bytes, int owner, int offset, int first_warp) {
+    const Word* from = reinterpret_cast<const Word*>(block_shared() + offset);
+    if (rank() != owner) return;
+#pragma unroll 1
+    for (u32 at = (threadIdx.x + kThreads - first_warp * 32 % kThreads) % kThreads; at < bytes / sizeof(Word);
+         at += kThreads)
+      static_cast<Word*>(to)[at] = from[at];
+  }
+
+  static void clear(int begin, int end) {
+#pragma unroll 1
+    for (int at = begin + threadIdx.x * 16; at < end; at += kThreads * 16)
+      *reinterpret_cast<Vector<u32, 4>*>(block_shared() + at) = {};
+  }
+
+  static void* staged(int offset) { return block_shared() + offset; }
 
   /// A tensor in the shared memory of one of the blocks.
   static void* tensor(int owner, int offset) {
@@ -50,26 +69,36 @@ class Chain {
     return address;
   }
 
-  /// Ends the set-up: the constants are in place, and every block has started.
-  static void begin() {
+  /// 0, which the compiler cannot know, so that a rehearsal and the real pass are the same instructions.
+  static int first_pass() {
+    int pass = 0;
+    asm volatile("" : "+r"(pass));
+    return pass;
+  }
+
+  /// Where a rehearsal's failed checks go.
+  static i32* ignored_failure() {
+    __shared__ i32 flag;
+    return &flag;
+  }
+
+  static void await_staged() {
 #if FERRULE_TARGET >= 80
     asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
-    sync();
   }
 
   static void await_previous() { await_previous_kernel(); }
 
   template <class Place, class Body>
-  void run(u32 tiles, const Body& body) const {
+  void run(u32 tiles, bool is_real, const Body& body) const {
     const u32 first = (rank() + kBlocks - Place::kFirstBlock) % kBlocks;
-    MemberClock clock(first == 0 && threadIdx.x == Place::kFirstThread ? ticks_ : nullptr);
-    if (ticks_ != nullptr) {
-      await_previous_kernel();
-      clock.restart();
-    }
-    run_tiles<Place>(first, kBlocks, tiles, tiles, body);
-    clock.lap(Place::kPosition);
+    run_tiles<Place>(warp_, first, kBlocks, tiles, tiles, [&](const Seat& own) {
+      if (!Place::kIsPlain && ticks_ != nullptr) await_previous_kernel();
+      MemberClock clock(is_real && first == 0 && threadIdx.x == Place::kFirstThread ? ticks_ : nullptr);
+      body(own);
+      clock.lap(Place::kPosition);
+    });
   }
 
   /// Between members that only share barriers or shared memory.
@@ -83,15 +112,11 @@ class Chain {
     }
   }
 
-  /// No block leaves while another may still use its shared memory.
-  static void outlast_readers() {
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-  }
-
  private:
   static u32 rank() { return kBlocks > 1 ? blockIdx.y : 0; }
 
   u64* ticks_;
+  u32 warp_;
 };
 
 }  // namespace ferrule::member

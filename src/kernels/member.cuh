@@ -8,6 +8,16 @@
 
 namespace ferrule::member {
 
+struct Coordinates {
+  u32 x;
+  u32 y;
+};
+
+inline char* block_shared() {
+  extern __shared__ __align__(1024) char shared[];
+  return shared;
+}
+
 struct Seat {
   u32 tile;
   u32 tiles;
@@ -16,37 +26,31 @@ struct Seat {
   u32 barrier;
   u32 shared_offset;
   bool is_first_tile;
+  bool is_plain;
   bool is_asynchronous;
+
+  int thread() const {
+    const u32 own = threadIdx.x - first_thread;
+    __builtin_assume(own < threads && own < 1024);
+    return own;
+  }
+  void sync() const { asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory"); }
+  char* shared() const { return block_shared() + shared_offset; }
+
+  template <class T, int kCount, int kOffset>
+  T* array() const {
+    return reinterpret_cast<T*>(shared() + kOffset);
+  }
 };
 
+/// Generated code is given its seat. Code in headers, which uses the built-ins at any depth, finds it here.
 inline Seat& seat() {
   __shared__ Seat seats[32];
   return seats[threadIdx.x / 32];
 }
 
-struct Coordinates {
-  u32 x;
-  u32 y;
-};
-
-inline Coordinates thread_index() {
-  const u32 thread = threadIdx.x - seat().first_thread;
-  __builtin_assume(thread < 1024);
-  return {thread, 0};
-}
-inline Coordinates block_index() { return {seat().tile, 0}; }
-inline Coordinates block_size() { return {seat().threads, 1}; }
-inline Coordinates grid_size() { return {seat().tiles, 1}; }
-
-inline char* block_shared() {
-  extern __shared__ __align__(1024) char shared[];
-  return shared;
-}
-inline char* own_shared() { return block_shared() + seat().shared_offset; }
-
-inline void sync_team() {
-  asm volatile("barrier.sync %0, %1;" ::"r"(seat().barrier), "r"(seat().threads) : "memory");
-}
+/// The shuffle tells the compiler that the whole warp agrees.
+inline u32 warp_in_block() { return __shfl_sync(~0U, threadIdx.x / 32, 0); }
 
 /// Orders the copy engine's accesses with ordinary ones.
 inline void fence_copy_engine() {
@@ -66,27 +70,33 @@ inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L
 
 /// Calls `body` for tiles `first`, `first + stride` and so on below `end`, which the teams take in turn.
 template <class Place, class Body>
-void run_tiles(u32 first, u32 stride, u32 end, u32 tiles, const Body& body) {
-  // The shuffle tells the compiler that the whole warp agrees. Warps before the first team wrap around.
-  const u32 team =
-      (__shfl_sync(~0U, threadIdx.x / 32, 0) - Place::kFirstThread / 32) / (Place::kThreads / 32);
-  if (team >= Place::kTeams) return;
+void run_tiles(u32 warp, u32 first, u32 stride, u32 end, u32 tiles, const Body& body) {
+  // Warps before the first team wrap around.
+  const u32 in_teams = warp - Place::kFirstThread / 32;
+  if (in_teams >= Place::kTeams * Place::kThreads / 32) return;
+  const u32 team = Place::kTeams == 1 ? 0 : in_teams / (Place::kThreads / 32);
   first += team * stride;
+  if (first >= end) return;
+  u32 tile = first;
 #pragma unroll 1
-  for (u32 tile = first; tile < end; tile += Place::kTeams * stride) {
-    seat() = {tile,
-              tiles,
-              Place::kFirstThread + team * Place::kThreads,
-              Place::kThreads,
-              Place::kFirstBarrier + team,
-              Place::kSharedOffset + team * Place::kSharedBytes,
-              tile == first,
-              Place::kAsynchronous};
-    body();
+  do {
+    const Seat own = {tile,
+                      tiles,
+                      Place::kFirstThread + team * Place::kThreads,
+                      Place::kThreads,
+                      Place::kFirstBarrier + team,
+                      Place::kSharedOffset + team * Place::kSharedBytes,
+                      tile == first,
+                      Place::kIsPlain,
+                      Place::kAsynchronous};
+    if constexpr (!Place::kIsPlain) seat() = own;
+    body(own);
     __syncwarp();
     if constexpr (Place::kAsynchronous) finish_copies();
-    if (Place::kSharedBytes > 0 && tile + Place::kTeams * stride < end) sync_team();
-  }
+    if constexpr (Place::kHasOneRound) break;
+    tile += Place::kTeams * stride;
+    if (Place::kSharedBytes > 0 && tile < end) own.sync();
+  } while (tile < end);
 }
 
 }  // namespace ferrule::member

@@ -3,13 +3,18 @@
 // members' headers.
 #pragma once
 
-#define threadIdx ferrule::member::thread_index()
-#define blockIdx ferrule::member::block_index()
-#define blockDim ferrule::member::block_size()
-#define gridDim ferrule::member::grid_size()
-#define __syncthreads ferrule::member::sync_team
-#define await_previous_kernel ferrule::member::await_inputs
-#define prefetch_constant ferrule::member::prefetch_own_share
+namespace ferrule {
+
+/// A generated member hides this behind one that returns the seat it was given, which costs no load.
+inline const member::Seat& own_seat() { return member::seat(); }
+
+}  // namespace ferrule
+
+#define threadIdx (ferrule::member::Coordinates{static_cast<u32>(own_seat().thread()), 0})
+#define blockIdx (ferrule::member::Coordinates{own_seat().tile, 0})
+#define blockDim (ferrule::member::Coordinates{own_seat().threads, 1})
+#define gridDim (ferrule::member::Coordinates{own_seat().tiles, 1})
+#define __syncthreads() own_seat().sync()
+#define await_previous_kernel() ferrule::member::await_inputs(own_seat())
+#define prefetch_constant(data, bytes) ferrule::member::prefetch_own_share(own_seat(), data, bytes)
 #define start_next_kernel() static_cast<void>(0)
-#define FERRULE_BLOCK_ARRAY(Type, name, count, offset) \
-  Type* const name = reinterpret_cast<Type*>(ferrule::member::own_shared() + (offset))

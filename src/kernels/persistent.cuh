@@ -37,9 +37,9 @@ inline Task& task() {
 inline constexpr int kTicketWord = -64;
 inline constexpr int kGaveUpWord = -32;
 
-inline u32 load_relaxed(const u32* word) {
+inline u32 load_acquire(const u32* word) {
   u32 value;
-  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
   return value;
 }
 
@@ -54,10 +54,10 @@ inline u64 nanoseconds() {
 inline void await_count(const Task& own, Wait wait) {
   const u32 target = wait.target != 0 ? wait.target : own.member_tasks[wait.counter];
   u64 began = 0;
-  for (u32 tries = 1; load_relaxed(own.counters + wait.counter) < target; ++tries) {
+  for (u32 tries = 1; load_acquire(own.counters + wait.counter) < target; ++tries) {
     if (tries % 256 != 0) continue;
     if (began == 0) began = nanoseconds();
-    if (load_relaxed(own.counters + kGaveUpWord) != 0) return;
+    if (load_acquire(own.counters + kGaveUpWord) != 0) return;
     if (nanoseconds() - began < own.patience_us * u64{1000}) continue;
     *own.failure = -own.failure_code;
     atomicExch(own.counters + kGaveUpWord, 1);
@@ -66,11 +66,11 @@ inline void await_count(const Task& own, Wait wait) {
 }
 
 /// All threads of a team call it together, except in an asynchronous member.
-inline void await_inputs() {
-  if (!seat().is_first_tile) return;
+inline void await_inputs(const Seat& team) {
+  if (!team.is_first_tile) return;
   Task& own = task();
-  const bool is_alone = seat().is_asynchronous;
-  const int thread = is_alone ? 0 : thread_index().x;
+  const bool is_alone = team.is_asynchronous;
+  const int thread = is_alone ? 0 : team.thread();
   const Wait first = thread < own.wait_count ? own.waits[thread] : Wait{};
   await_previous_kernel();
   // Not before: the next run of this kernel must find the one before this run finished.
@@ -78,18 +78,17 @@ inline void await_inputs() {
   if (thread < own.wait_count) {
     await_count(own, first);
     for (int next = 1; is_alone && next < own.wait_count; ++next) await_count(own, own.waits[next]);
-    fence_device();
   }
   if (is_alone) {
     fence_copy_engine();
   } else if (own.wait_count > 0) {
-    sync_team();
+    team.sync();
   }
   if (threadIdx.x == 0) own.ready_at = static_cast<u32>(clock64());
 }
 
-inline void prefetch_own_share(const void* data, int bytes) {
-  const u64 line = (u64{seat().tile} * seat().threads + thread_index().x) * 128;
+inline void prefetch_own_share(const Seat& team, const void* data, int bytes) {
+  const u64 line = (u64{team.tile} * team.threads + team.thread()) * 128;
   if (line < bytes) prefetch_line(static_cast<const char*>(data) + line);
 }
 
@@ -163,7 +162,10 @@ class Persistent {
     task().waits = arguments_.table + Place::kFirstWait + band * Place::kWaits;
     task().wait_count = Place::kWaits;
     const u32 first = number_ * Place::kTaskTiles;
-    run_tiles<Place>(first, 1, min(first + Place::kTaskTiles, tiles), tiles, body);
+    run_tiles<Place>(warp_, first, 1, min(first + Place::kTaskTiles, tiles), tiles, [&](const Seat& own) {
+      if constexpr (!Place::kStartsEarly) await_inputs(own);
+      body(own);
+    });
     if constexpr (kDraws) __syncthreads();
     if (threadIdx.x != 0) return true;
     if constexpr (Place::kIsAwaited) {
@@ -198,6 +200,7 @@ class Persistent {
   }
 
   const PersistentArguments arguments_;
+  const u32 warp_ = warp_in_block();
   u32 tasks_ = 0;
   u32 number_ = 0;
   bool has_run_ = false;

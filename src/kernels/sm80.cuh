@@ -8,7 +8,7 @@ namespace ferrule::sm80 {
 
 inline char* dynamic_shared() {
 #ifdef FERRULE_MEMBER
-  return member::own_shared();
+  return member::seat().shared();
 #else
   extern __shared__ __align__(1024) char shared[];
   return shared;

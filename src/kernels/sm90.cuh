@@ -35,6 +35,8 @@ struct Barrier {
   void initialize(int arrivals) const {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
   }
+  /// Before its memory is put to another use.
+  void invalidate() const { asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(address) : "memory"); }
   void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
   void arrive_in_block(int rank) const {
     asm volatile(

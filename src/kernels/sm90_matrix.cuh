@@ -112,6 +112,11 @@ class MatrixKernel {
     }
     // The other block still lets go of stages here.
     if constexpr (kSharers > 1) cluster_sync();
+#ifdef FERRULE_MEMBER
+    __syncwarp();
+    __syncthreads();
+    if (threadIdx.x < 2 * problem_.stages + kWarps * Tile::kStagings) full_[threadIdx.x].invalidate();
+#endif
   }
 
  private:

@@ -7,37 +7,39 @@
 #include <utility>
 
 #include "cuda/chips.h"
-#include "cuda/super/members.h"
-#include "cuda/weights.h"
+#include "cuda/super/chain_memory.h"
 #include "expr/traverse.h"
 
 namespace ferrule::cuda {
 namespace {
 
 constexpr int kMostChainTeams = 8;
-/// Every block of a cluster would copy all of a constant, and read another block's tensor slowly.
+/// A block reads another's tensor slowly, and each has its own copy of a constant.
 constexpr int kLargestClusterTensor = 16 << 10;
-constexpr int64_t kLargestChainPrefetch = 2 << 20;
+
+enum class Keeping : uint8_t {
+  Nothing,
+  OnChip,
+  /// While the kernel before still runs, the chain also runs once on zeros. Each of its instructions is used
+  /// about once, so that otherwise every one has to be fetched from the L2 cache as it is needed.
+  Rehearsed
+};
 
 struct ChainTactic {
   int blocks = 1;
   int threads = 512;
-  /// Whether tensors and constants go to shared memory.
-  bool keeps_on_chip = true;
+  Keeping keeping = Keeping::OnChip;
   double microseconds = 0;
 };
 
-/// A multiprocessor streams about 60 KB a microsecond, and generic code does about 100,000 operations.
+/// A multiprocessor streams about 100 KB a microsecond, and generic code does about 100,000 operations.
 double chain_microseconds(const GroupRequest& request, const ChainTactic& tactic) {
-  const double barrier = tactic.blocks == 1 ? 0.15 : 0.45;
-  double total = tactic.keeps_on_chip ? 0 : 0.1;
+  const double member = (tactic.blocks == 1 ? 0.35 : 0.8) - (tactic.keeping == Keeping::Rehearsed ? 0.05 : 0);
+  double total = 0;
   for (int position = 0; position < request.group.count; ++position) {
     const StepInfo& info = request.group.member(position).step.info;
-    const auto size = [&](const Expr& amount) {
-      return static_cast<double>(evaluate(amount, request.symbols));
-    };
-    total += barrier + std::max(size(info.bytes) / 6e4, size(info.flops) / 1e5) / tactic.blocks *
-                           (tactic.threads > 512 ? 1 : 1.1);
+    const auto work = static_cast<double>(evaluate(maximum(info.bytes, info.flops), request.symbols));
+    total += member + work / 1e5 / tactic.blocks * (tactic.threads > 512 ? 1 : 1.1);
   }
   return total;
 }
@@ -45,11 +47,16 @@ double chain_microseconds(const GroupRequest& request, const ChainTactic& tactic
 std::vector<ChainTactic> chain_tactics(const GroupRequest& request) {
   const int asked = request.marked ? request.marked->blocks : 0;
   const int largest = request.target.architecture >= 90 ? kLargestChainCluster : 1;
+  const bool has_time_before =
+      request.target.architecture >= 90 && (!request.marked || request.marked->early_start);
   std::vector<ChainTactic> tactics;
   for (const int blocks : asked > 0 ? std::vector{std::min(asked, largest)} : std::vector{1, 4, 8}) {
     if (blocks > largest) continue;
-    tactics.insert(tactics.end(), {{blocks, 512}, {blocks, 1024}});
-    if (blocks > 1) tactics.push_back({blocks, 512, false});
+    for (const int threads : blocks == 1 ? std::vector{512, 1024} : std::vector{512}) {
+      tactics.push_back({blocks, threads});
+      if (has_time_before) tactics.push_back({blocks, threads, Keeping::Rehearsed});
+    }
+    if (blocks > 1) tactics.push_back({blocks, 512, Keeping::Nothing});
   }
   for (ChainTactic& tactic : tactics) tactic.microseconds = chain_microseconds(request, tactic);
   std::ranges::stable_sort(tactics, {}, &ChainTactic::microseconds);
@@ -62,8 +69,7 @@ class ChainWriter {
       : request_(request),
         group_(request.group),
         tactic_(tactic),
-        early_start_(!request.marked || request.marked->early_start),
-        writer_(group_, "chain.cuh", early_start_),
+        writer_(group_, "chain.cuh"),
         most_bytes_(chip_of(request.target.architecture).shared_bytes_per_block() - kMemberStaticBytes),
         threads_(tactic.threads) {
     Target small = request.target;
@@ -78,33 +84,45 @@ class ChainWriter {
 
   Candidate write() {
     place_members();
-    std::vector<std::string> calls;
-    calls.reserve(group_.count);
-    for (int position = 0; position < group_.count; ++position) {
-      calls.push_back(writer_.add_member(
-          kernels_[position], seats_[position].place, {{"kFirstBlock", seats_[position].first_block}},
-          [&](const Parameter& parameter, int slot) { return redirect(position, parameter, slot); }));
+    const int64_t largest = tactic_.keeping == Keeping::Nothing ? 0
+                            : tactic_.blocks > 1                ? kLargestClusterTensor
+                                                                : most_bytes_;
+    const bool would_rehearse = tactic_.keeping == Keeping::Rehearsed;
+    ChainMemory memory(
+        group_, kernels_,
+        {tactic_.blocks, team_area_, most_bytes_, largest, would_rehearse ? most_bytes_ : largest}, writer_);
+    const std::string members = call_members(memory);
+    const bool rehearses = would_rehearse && memory.holds_every_tensor();
+
+    std::string body = fmt::format("  const member::Chain<{}, {}> chain(ticks);\n", tactic_.blocks, threads_);
+    if (request_.marked && !request_.marked->early_start) body += "  chain.await_previous();\n";
+    body += memory.fetch_constants();
+    if (rehearses) body += fmt::format("  chain.clear({}, {});\n", team_area_, memory.tensors_end());
+    // Every block must have started before another uses its shared memory.
+    if (memory.end() > team_area_) body += "  chain.await_staged();\n  chain.sync();\n";
+    if (rehearses) {
+      body += fmt::format(R"(  i32* const real_failure = failure;
+#pragma unroll 1
+  for (int pass = chain.first_pass(); pass < 2; ++pass) {{
+  const bool is_real = pass > 0;
+  i32* const failure = is_real ? real_failure : chain.ignored_failure();
+{}  }}
+)",
+                          members);
+    } else {
+      body += "  constexpr bool is_real = true;\n" + members + "  chain.await_previous();\n";
     }
-    std::string body = fmt::format("  const member::Chain<{}, {}> chain(ticks);\n{}", tactic_.blocks,
-                                   threads_, early_start_ ? "" : "  chain.await_previous();\n");
-    body += set_up_;
-    if (shared_bytes_ > team_area_) body += "  chain.begin();\n";
-    for (const int position : order_) {
-      body += fmt::format("{0}  chain.run<Place{1}>(tiles{1}, {2});\n", seats_[position].barrier_before,
-                          position, calls[position]);
-    }
-    body += "  chain.await_previous();\n";
-    if (tactic_.blocks > 1 && !tensors_.empty()) body += "  chain.outlast_readers();\n";
-    Candidate whole = writer_.finish("chain",
-                                     {.blocks = 1,
-                                      .cluster = tactic_.blocks,
-                                      .threads = threads_,
-                                      .shared_bytes = shared_bytes_,
-                                      .tactic = fmt::format("chain blocks {} threads {} tensors on chip {}",
-                                                            tactic_.blocks, threads_, tensors_.size())},
-                                     1, body);
+    Candidate whole = writer_.finish(
+        "chain",
+        {.blocks = 1,
+         .cluster = tactic_.blocks,
+         .threads = threads_,
+         .shared_bytes = memory.end(),
+         .tactic = fmt::format("chain blocks {} threads {} tensors on chip {}{}", tactic_.blocks, threads_,
+                               memory.tensor_count(), rehearses ? " rehearsed" : "")},
+        1, body);
     whole.form = SuperForm::Chain;
-    whole.on_chip = on_chip_;
+    whole.on_chip = memory.never_written();
     return whole;
   }
 
@@ -146,6 +164,7 @@ class ChainWriter {
       level = levels[position];
       if (next.place.first_thread + teams * kernel.launch.threads > threads_) next.place.first_thread = 0;
       next.place.teams = teams;
+      next.place.has_one_round = kernel.tiling.value().tiles.bounds().max <= int64_t{teams} * tactic_.blocks;
       seats_[position] = next;
       next.barrier_before = "";
       next.first_block = static_cast<int>((next.first_block + tiles) % tactic_.blocks);
@@ -154,67 +173,36 @@ class ChainWriter {
       next.place.shared_offset += teams * bytes;
       team_area_ = std::max(team_area_, next.place.shared_offset);
     }
-    shared_bytes_ = team_area_;
-    if (tactic_.keeps_on_chip) place_tensors();
   }
 
-  /// Where in shared memory so many bytes go, if they fit.
-  std::optional<int> reserve(int64_t bytes) {
-    const int64_t largest = tactic_.blocks > 1 ? kLargestClusterTensor : most_bytes_;
-    if (bytes <= 0 || bytes > largest || shared_bytes_ + bytes + 128 > most_bytes_) return std::nullopt;
-    return std::exchange(shared_bytes_, shared_bytes_ + static_cast<int>(bytes + 127) / 128 * 128);
-  }
-
-  void place_tensors() {
-    std::map<int, bool> is_plain;
-    std::vector<int> in_order;
+  std::string call_members(ChainMemory& memory) {
+    std::vector<MemberWriter::Call> calls;
+    calls.reserve(group_.count);
     for (int position = 0; position < group_.count; ++position) {
-      for (const int buffer : group_.member(position).step.buffers) {
-        const auto [entry, is_new] = is_plain.try_emplace(buffer, true);
-        entry->second = entry->second && kernels_[position].tiling.value().plain_accesses;
-        if (is_new) in_order.push_back(buffer);
+      calls.push_back(writer_.add_member(
+          kernels_[position], seats_[position].place, {{"kFirstBlock", seats_[position].first_block}},
+          [&](const Parameter& parameter, int slot) { return memory.redirect(position, parameter, slot); }));
+    }
+    std::string code;
+    bool has_waited = false;
+    for (const int position : order_) {
+      code += seats_[position].barrier_before;
+      // The other members load their weights first, and then wait by themselves.
+      if (kernels_[position].tiling.value().plain_accesses && !std::exchange(has_waited, true)) {
+        code += "  if (is_real) chain.await_previous();\n" + memory.fetch_inputs();
+        if (!memory.fetch_inputs().empty()) code += "  chain.await_staged();\n  chain.sync_block();\n";
       }
+      code += fmt::format("  chain.run<Place{}>({}, is_real, {});\n", position, calls[position].tiles,
+                          calls[position].lambda);
     }
-    for (const int buffer : in_order) {
-      if (!is_plain[buffer] || !group_.is_inner(buffer)) continue;
-      if (const auto offset = reserve(group_.segment.memory.buffers[buffer].byte_size().bounds().max))
-        tensors_[buffer] =
-            fmt::format("chain.tensor({}, {})", std::ssize(tensors_) % tactic_.blocks, *offset);
-    }
-  }
-
-  std::optional<std::string> redirect(int position, const Parameter& parameter, int slot) {
-    const StepView view = group_.member(position);
-    const Candidate& kernel = kernels_[position];
-    const int own = slot - group_.first_slot(position);
-    const bool is_packed = own == view.packed_slot();
-    if (!is_packed && tensors_.contains(view.step.buffers[own])) {
-      on_chip_.push_back(slot);
-      return fmt::format("static_cast<{}>({})", parameter.type, tensors_[view.step.buffers[own]]);
-    }
-    if (!is_packed && view.buffer(own).place != Place::Constant) return std::nullopt;
-    if (is_packed &&
-        view.buffer(constant_weights(view).value().slot).byte_size().bounds().max > kLargestChainPrefetch)
-      return std::nullopt;
-    const int64_t bytes = is_packed ? static_cast<int64_t>(pack_weights(view, kernel.packing).size)
-                                    : view.buffer(own).byte_size().bounds().max;
-    const auto offset =
-        tactic_.keeps_on_chip && kernel.tiling.value().plain_accesses ? reserve(bytes) : std::nullopt;
-    if (!offset) {
-      if (bytes <= kLargestChainPrefetch)
-        set_up_ += fmt::format("  chain.prefetch({}, {});\n", parameter.name, bytes);
-      return std::nullopt;
-    }
-    writer_.add_parameter(parameter, runtime::Address{slot});
-    set_up_ += fmt::format("  const auto staged_{0} = chain.stage({0}, {1}, {2});\n", parameter.name, bytes,
-                           *offset);
-    return "staged_" + parameter.name;
+    // It also keeps each block there for as long as another may use its shared memory.
+    if (memory.tensor_count() > 0) code += "  chain.sync();\n";
+    return code + memory.publish_results();
   }
 
   const GroupRequest& request_;
   const GroupView& group_;
   ChainTactic tactic_;
-  bool early_start_;
   MemberWriter writer_;
   int most_bytes_;
   int threads_;
@@ -225,17 +213,12 @@ class ChainWriter {
   std::vector<int> order_;
   /// Shared memory holds the teams' own, and then tensors and constants.
   int team_area_ = 0;
-  int shared_bytes_ = 0;
-  /// By buffer, the code for its address.
-  std::map<int, std::string> tensors_;
-  std::vector<int> on_chip_;
-  std::string set_up_;
 };
 
 }  // namespace
 
 bool suits_a_chain(const GroupRequest& request) {
-  constexpr double kLaunchMicroseconds = 1.6;
+  constexpr double kLaunchMicroseconds = 1.8;
   return chain_tactics(request).front().microseconds < kLaunchMicroseconds * request.group.count;
 }
 

@@ -23,14 +23,17 @@ bool share_a_step(const GroupChoice& a, const GroupChoice& b) {
   return a.first < b.end() && b.first < a.end();
 }
 
-/// With as many of a contest's groups as do not overlap each other, in place of those that they overlap.
+/// With as many of a contest's groups as do not overlap each other. They replace the groups that they
+/// overlap, or else give way to them.
 std::vector<GroupChoice> with_groups(std::vector<GroupChoice> choices, const GroupContest& contest,
-                                     const Candidate& candidate) {
+                                     const Candidate& candidate, bool replaces) {
   int free_from = 0;
   for (const Proposal& group : contest.groups) {
     if (group.first < free_from) continue;
     const GroupChoice added{group.first, &candidate};
-    std::erase_if(choices, [&](const GroupChoice& other) { return share_a_step(added, other); });
+    const auto is_in_the_way = [&](const GroupChoice& other) { return share_a_step(added, other); };
+    if (!replaces && std::ranges::any_of(choices, is_in_the_way)) continue;
+    std::erase_if(choices, is_in_the_way);
     choices.push_back(added);
     free_from = added.end();
   }
@@ -158,8 +161,15 @@ std::vector<int> GroupTuner::measure_in_segment(std::span<const GroupContest* co
     reporter_.stop_if_asked();
     std::vector<std::vector<GroupChoice>> trials = {best};
     for (size_t i = 0; i < std::min(contest->ranked.size(), kGroupFinalists); ++i) {
-      if (contest->ranked_ns[i] <= kSlowestWorthTrying * contest->separate_ns)
-        trials.push_back(with_groups(best, *contest, contest->ranked[i]));
+      if (contest->ranked_ns[i] > kSlowestWorthTrying * contest->separate_ns) break;
+      trials.push_back(with_groups(best, *contest, contest->ranked[i], true));
+      std::vector<GroupChoice> modest = with_groups(best, *contest, contest->ranked[i], false);
+      if (modest.size() > best.size() &&
+          !std::equal(modest.begin(), modest.end(), trials.back().begin(), trials.back().end(),
+                      [](const GroupChoice& a, const GroupChoice& b) {
+                        return a.first == b.first && a.candidate == b.candidate;
+                      }))
+        trials.push_back(std::move(modest));
     }
     std::vector<driver::Graph> graphs;
     graphs.reserve(trials.size());

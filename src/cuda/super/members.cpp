@@ -74,8 +74,7 @@ int most_threads_beside(const Candidate& kernel) {
   return kernel.launch.tactic.starts_with("tiled") ? kMostMemberThreads : 2 * kMostMemberThreads;
 }
 
-MemberWriter::MemberWriter(const GroupView& group, std::string header, bool early_start)
-    : group_(group), early_start_(early_start) {
+MemberWriter::MemberWriter(const GroupView& group, std::string header) : group_(group) {
   whole_.text.header = std::move(header);
   whole_.launch.when = boolean(true);
   add_parameter({"u64*", "ticks"}, runtime::MemberTicks{});
@@ -99,20 +98,32 @@ std::string MemberWriter::function_of(const Candidate& kernel) {
     if (parameter.type.starts_with(kGridConstant))
       parameter.type = fmt::format("const {}&", parameter.type.substr(kGridConstant.size()));
   }
+  parameters.insert(parameters.begin(), {"const member::Seat&", "seat"});
   whole_.text.definitions +=
-      fmt::format("namespace {} {{\n{}\n__forceinline__ void run({}) {{\n{}}}\n}}\n\n", entry->second,
-                  kernel.text.definitions, declarations(parameters), kernel.text.body);
+      fmt::format(R"(namespace {} {{
+{}
+__forceinline__ void run({}) {{
+  const auto own_seat = [&] {{ return seat; }};
+  const auto this_block = own_seat;
+{}}}
+}}
+
+)",
+                  entry->second, kernel.text.definitions, declarations(parameters), kernel.text.body);
   return entry->second;
 }
 
-std::string MemberWriter::add_member(const Candidate& kernel, const TeamPlace& place,
-                                     const std::map<std::string, int64_t>& constants,
-                                     const Redirect& redirect) {
+MemberWriter::Call MemberWriter::add_member(const Candidate& kernel, const TeamPlace& place,
+                                            const std::map<std::string, int64_t>& constants,
+                                            const Redirect& redirect) {
   const int position = static_cast<int>(whole_.members.size());
   const Tiling& tiling = kernel.tiling.value();
   whole_.members.push_back({kernel.packing, kernel.launch.tactic, kernel.launch.tensor_cores});
   whole_.launch.when = whole_.launch.when && kernel.launch.when && less(tiling.tiles, int64_t{1} << 30);
-  add_parameter({"u32", fmt::format("tiles{}", position)}, runtime::Integer{tiling.tiles});
+  // Only the matrix kernels serve several sizes, and the others are better off knowing theirs.
+  const std::optional<int64_t> fixed = tiling.plain_accesses ? tiling.tiles.as_integer() : std::nullopt;
+  const std::string tiles = fixed ? std::to_string(*fixed) : fmt::format("tiles{}", position);
+  if (!fixed) add_parameter({"u32", tiles}, runtime::Integer{tiling.tiles});
 
   Candidate renumbered;
   append_arguments(renumbered, group_, position, kernel.launch.arguments);
@@ -144,14 +155,16 @@ std::string MemberWriter::add_member(const Candidate& kernel, const TeamPlace& p
       R"(struct Place{} {{
   static constexpr int kPosition = {}, kThreads = {}, kTeams = {}, kFirstThread = {}, kFirstBarrier = {};
   static constexpr int kSharedOffset = {}, kSharedBytes = {}{};
-  static constexpr bool kAsynchronous = {};
+  static constexpr bool kIsPlain = {}, kAsynchronous = {}, kHasOneRound = {};
 }};
 
 )",
       position, position, kernel.launch.threads, place.teams, place.first_thread, place.first_barrier,
-      place.shared_offset, team_bytes(kernel), more, tiling.asynchronous);
-  return fmt::format("[&] {{ {}{}::run({}); }}", early_start_ ? "" : "await_previous_kernel(); ", function,
-                     fmt::join(passed, ", "));
+      place.shared_offset, team_bytes(kernel), more, tiling.plain_accesses, tiling.asynchronous,
+      place.has_one_round);
+  passed.insert(passed.begin(), "seat");
+  return {tiles,
+          fmt::format("[&](const member::Seat& seat) {{ {}::run({}); }}", function, fmt::join(passed, ", "))};
 }
 
 Candidate MemberWriter::finish(std::string_view kind, runtime::Launch launch, int resident,

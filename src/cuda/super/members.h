@@ -39,22 +39,29 @@ struct TeamPlace {
   int first_thread = 0;
   int first_barrier = kFirstTeamBarrier;
   int shared_offset = 0;
+  /// Whether no team ever has a second tile.
+  bool has_one_round = false;
 };
 
 /// Gathers members into one kernel. Its first parameters are `ticks`, `failure` and `failure_code`.
 class MemberWriter {
  public:
-  MemberWriter(const GroupView& group, std::string header, bool early_start);
+  MemberWriter(const GroupView& group, std::string header);
 
   void add_parameter(Parameter parameter, runtime::Argument argument);
 
   /// Given a member's pointer parameter and its slot, returns the code to pass in its place, if any.
   using Redirect = std::function<std::optional<std::string>(const Parameter& parameter, int slot)>;
 
-  /// Defines `PlaceN` with `constants` besides its teams', and the parameter `tilesN`. Returns a lambda that
-  /// runs one tile. Members are added in order.
-  std::string add_member(const Candidate& kernel, const TeamPlace& place,
-                         const std::map<std::string, int64_t>& constants, const Redirect& redirect = {});
+  struct Call {
+    /// Code for the number of tiles, and a lambda that runs one from a seat.
+    std::string tiles;
+    std::string lambda;
+  };
+
+  /// Defines `PlaceN`, with `constants` besides its teams'. Members are added in order.
+  Call add_member(const Candidate& kernel, const TeamPlace& place,
+                  const std::map<std::string, int64_t>& constants, const Redirect& redirect = {});
 
   /// `launch` lacks its condition and arguments.
   Candidate finish(std::string_view kind, runtime::Launch launch, int resident, const std::string& body);
@@ -63,7 +70,6 @@ class MemberWriter {
   std::string function_of(const Candidate& kernel);
 
   GroupView group_;
-  bool early_start_;
   Candidate whole_;
   std::string includes_;
   std::map<std::string, std::string> functions_;

@@ -73,7 +73,8 @@ class PersistentWriter {
     if (const auto reason = why_deadlocks(*plan))
       internal_error("a persistent kernel could halt: {}", *reason);
 
-    MemberWriter writer(group, "persistent.cuh", !request_.marked || request_.marked->early_start);
+    MemberWriter writer(group, "persistent.cuh");
+    const bool starts_early = !request_.marked || request_.marked->early_start;
     const bool waits = plan->counters > 0;
     if (waits) {
       writer.add_parameter({"u32", "patience_us"}, runtime::Integer{kPatienceMicroseconds});
@@ -86,18 +87,22 @@ class PersistentWriter {
     Expr tasks = 0;
     for (int position = 0; position < group.count; ++position) {
       const MemberWaits& own = plan->members[position];
-      const std::string call = writer.add_member(kernels_[position], {.teams = teams_[position]},
-                                                 {{"kTaskTiles", tasks_[position].task_tiles},
-                                                  {"kBandTasks", own.band_tasks},
-                                                  {"kFirstCounter", own.first_counter},
-                                                  {"kFirstWait", std::ssize(table) / 2},
-                                                  {"kWaits", std::ssize(own.waits[0])},
-                                                  {"kIsAwaited", own.is_awaited ? 1 : 0}});
+      const auto [tiles, lambda] = writer.add_member(
+          kernels_[position],
+          {.teams = teams_[position], .has_one_round = tasks_[position].task_tiles == teams_[position]},
+          {{"kTaskTiles", tasks_[position].task_tiles},
+           {"kBandTasks", own.band_tasks},
+           {"kFirstCounter", own.first_counter},
+           {"kFirstWait", std::ssize(table) / 2},
+           {"kWaits", std::ssize(own.waits[0])},
+           {"kStartsEarly", starts_early ? 1 : 0},
+           {"kIsAwaited", own.is_awaited ? 1 : 0}});
       for (const std::vector<TileWait>& band : own.waits) {
         for (const TileWait& wait : band) table.insert(table.end(), {wait.counter, wait.target});
       }
-      counts.push_back(fmt::format("Block::tasks_of<Place{0}>(tiles{0})", position));
-      calls.push_back(fmt::format("    if (block.run<Place{0}>(tiles{0}, {1})) continue;\n", position, call));
+      counts.push_back(fmt::format("Block::tasks_of<Place{}>({})", position, tiles));
+      calls.push_back(
+          fmt::format("    if (block.run<Place{}>({}, {})) continue;\n", position, tiles, lambda));
       tasks = tasks + ceil_div(tasks_[position].tiling.tiles, tasks_[position].task_tiles);
     }
     const std::string body = fmt::format(
