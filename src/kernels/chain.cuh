@@ -20,6 +20,8 @@ class Chain {
  public:
   explicit Chain(u64* ticks) : ticks_(ticks), warp_(warp_in_block()) { start_next_kernel(); }
 
+  static int slice() { return blockIdx.x; }
+
   static void prefetch(const void* constant, int bytes) {
     for (int line = (rank() * kThreads + threadIdx.x) * 128; line < bytes; line += kBlocks * kThreads * 128)
       prefetch_line(static_cast<const char*>(constant) + line);
@@ -52,12 +54,6 @@ class Chain {
       static_cast<Word*>(to)[at] = from[at];
   }
 
-  static void clear(int begin, int end) {
-#pragma unroll 1
-    for (int at = begin + threadIdx.x * 16; at < end; at += kThreads * 16)
-      *reinterpret_cast<Vector<u32, 4>*>(block_shared() + at) = {};
-  }
-
   static void* staged(int offset) { return block_shared() + offset; }
 
   /// A tensor in the shared memory of one of the blocks.
@@ -69,19 +65,6 @@ class Chain {
     return address;
   }
 
-  /// 0, which the compiler cannot know, so that a rehearsal and the real pass are the same instructions.
-  static int first_pass() {
-    int pass = 0;
-    asm volatile("" : "+r"(pass));
-    return pass;
-  }
-
-  /// Where a rehearsal's failed checks go.
-  static i32* ignored_failure() {
-    __shared__ i32 flag;
-    return &flag;
-  }
-
   static void await_staged() {
 #if FERRULE_TARGET >= 80
     asm volatile("cp.async.wait_all;" ::: "memory");
@@ -91,11 +74,12 @@ class Chain {
   static void await_previous() { await_previous_kernel(); }
 
   template <class Place, class Body>
-  void run(u32 tiles, bool is_real, const Body& body) const {
+  void run(u32 tiles, const Body& body) const {
     const u32 first = (rank() + kBlocks - Place::kFirstBlock) % kBlocks;
     run_tiles<Place>(warp_, first, kBlocks, tiles, tiles, [&](const Seat& own) {
       if (!Place::kIsPlain && ticks_ != nullptr) await_previous_kernel();
-      MemberClock clock(is_real && first == 0 && threadIdx.x == Place::kFirstThread ? ticks_ : nullptr);
+      MemberClock clock(blockIdx.x == 0 && first == 0 && threadIdx.x == Place::kFirstThread ? ticks_
+                                                                                            : nullptr);
       body(own);
       clock.lap(Place::kPosition);
     });

@@ -49,6 +49,11 @@ inline Seat& seat() {
   return seats[threadIdx.x / 32];
 }
 
+template <class T>
+const T* advanced(const T* pointer, i64 bytes) {
+  return reinterpret_cast<const T*>(reinterpret_cast<const char*>(pointer) + bytes);
+}
+
 /// The shuffle tells the compiler that the whole warp agrees.
 inline u32 warp_in_block() { return __shfl_sync(~0U, threadIdx.x / 32, 0); }
 

@@ -23,7 +23,9 @@ namespace {
 class SuperKernelTest : public TargetTest {
  protected:
   Program lower(const Model& model, passes::Precision precision) const {
-    return passes::lower(model, {.precision = precision, .tensor_cores = cuda::has_matrix_kernel(target.architecture), .for_gpu = true});
+    return passes::lower(model, {.precision = precision,
+                                 .tensor_cores = cuda::has_matrix_kernel(target.architecture),
+                                 .for_gpu = true});
   }
 
   Program marked_network(const ScopeOptions& options) {
@@ -32,8 +34,8 @@ class SuperKernelTest : public TargetTest {
     return program;
   }
 
-  std::vector<Tensor> network_on_cpu(const std::vector<Tensor>& inputs) const {
-    const auto plain = std::make_shared<const Program>(passes::lower(network.model(), {.optimize = false}));
+  static std::vector<Tensor> on_cpu(const Model& model, const std::vector<Tensor>& inputs) {
+    const auto plain = std::make_shared<const Program>(passes::lower(model, {.optimize = false}));
     return run_schedule(plain->schedule, *cpu::make_executor(cpu::prepare(plain)), inputs);
   }
 
@@ -62,7 +64,8 @@ TEST_P(SuperKernelTest, RandomScopesOverRandomGraphsAgreeWithTheReference) {
   const std::vector<uint64_t> seeds = random_seeds(60);
   parallel_for(std::ssize(seeds), [&](int64_t i) {
     SCOPED_TRACE("FERRULE_RANDOM_SEEDS=" + std::to_string(seeds[i]) + ":1");
-    const RandomGraph graph = random_graph(seeds[i], {.most_operations = 16, .control_flow = seeds[i] % 3 == 0});
+    const RandomGraph graph =
+        random_graph(seeds[i], {.most_operations = 16, .control_flow = seeds[i] % 3 == 0});
     const bool half = seeds[i] % 2 == 1;
     Program program = lower(graph.model, half ? passes::Precision::Fp16 : passes::Precision::Fp32);
     mark_at_random(program, seeds[i]);
@@ -71,7 +74,8 @@ TEST_P(SuperKernelTest, RandomScopesOverRandomGraphsAgreeWithTheReference) {
     for (int run = 0; run < 6; ++run) {
       const std::vector<Tensor>& inputs = graph.input_sets[run % 2];
       ASSERT_EQ(first_difference(reference::run(graph.model, inputs), runner.run(inputs),
-                                 std::max(graph.tolerance, tolerance_for(half ? DType::F16 : DType::F32))), "");
+                                 std::max(graph.tolerance, tolerance_for(half ? DType::F16 : DType::F32))),
+                "");
     }
   });
 }
@@ -83,10 +87,14 @@ TEST_P(SuperKernelTest, AttentionNormsAndProductsOfEachTypeAreRightAsMembers) {
     const SuperForm form = i % 2 == 0 ? SuperForm::Chain : SuperForm::Persistent;
     const auto expect_right = [&](const auto& test, const Program& program) {
       const std::vector<Tensor> expected = reference::run(test.model, test.inputs);
-      EXPECT_GT(expect_groups_right({program, test.inputs, expected, test.tolerance, test.name, 1}, form, target, device.ordinal), 0) << test.name;
+      EXPECT_GT(expect_groups_right({program, test.inputs, expected, test.tolerance, test.name, 1}, form,
+                                    target, device.ordinal),
+                0)
+          << test.name;
     };
     if (i < std::ssize(fused)) return expect_right(fused[i], lower_for_gpu(fused[i], target.architecture));
-    expect_right(matrices[i - fused.size()], lower(matrices[i - fused.size()].model, passes::Precision::Tf32));
+    expect_right(matrices[i - fused.size()],
+                 lower(matrices[i - fused.size()].model, passes::Precision::Tf32));
   });
 }
 
@@ -95,17 +103,21 @@ TEST_P(SuperKernelTest, FourContextsAtOnceNeitherHangNorDiffer) {
   const char* asked = std::getenv("FERRULE_CONTEXT_RUNS");
   const int runs = asked != nullptr ? std::stoi(asked) : 200;
   // The last has far more blocks than the GPU holds at once.
-  const std::vector<Program> programs = {marked_network({.strict = true, .form = SuperForm::Chain}),
-                                         marked_network({.strict = true, .form = SuperForm::Persistent}),
-                                         marked_network({.strict = true, .form = SuperForm::Persistent, .blocks = 4000})};
-  const std::vector<std::vector<Tensor>> inputs = {network.new_inputs(), network.new_inputs(), network.new_inputs()};
+  const std::vector<Program> programs = {
+      marked_network({.strict = true, .form = SuperForm::Chain}),
+      marked_network({.strict = true, .form = SuperForm::Persistent}),
+      marked_network({.strict = true, .form = SuperForm::Persistent, .blocks = 4000})};
+  const std::vector<std::vector<Tensor>> inputs = {network.new_inputs(), network.new_inputs(),
+                                                   network.new_inputs()};
   parallel_for(std::ssize(programs), [&](int64_t number) {
     const Program& program = programs[number];
-    const auto plan = runtime::load_plan(std::make_shared<runtime::Plan>(cuda::make_plan(program, options(0))), device.ordinal);
+    const auto plan = runtime::load_plan(
+        std::make_shared<runtime::Plan>(cuda::make_plan(program, options(0))), device.ordinal);
     std::vector<Tensor> first_outputs;
     for (const std::vector<Tensor>& sample : inputs) {
       first_outputs.push_back(run_schedule(program.schedule, *runtime::make_executor(plan), sample)[0]);
-      ASSERT_EQ(first_difference(network_on_cpu(sample), {first_outputs.back()}, 5e-3), "") << number;
+      ASSERT_EQ(first_difference(on_cpu(network.model(), sample), {first_outputs.back()}, 5e-3), "")
+          << number;
     }
     // The inputs take turns, so that a task that reads too early finds the wrong values.
     const auto count_deviations = [&](int context) {
@@ -113,13 +125,28 @@ TEST_P(SuperKernelTest, FourContextsAtOnceNeitherHangNorDiffer) {
       ScheduleRunner runner(program.schedule, *executor);
       int deviations = 0;
       for (int run = context; run < context + runs; ++run)
-        deviations += runner.run(inputs[run % 3])[0].bytes().view() != first_outputs[run % 3].bytes().view() ? 1 : 0;
+        deviations +=
+            runner.run(inputs[run % 3])[0].bytes().view() != first_outputs[run % 3].bytes().view() ? 1 : 0;
       return deviations;
     };
     std::vector<std::future<int>> contexts(4);
     for (int i = 0; i < 4; ++i) contexts[i] = std::async(std::launch::async, count_deviations, i);
     for (std::future<int>& deviations : contexts) EXPECT_EQ(deviations.get(), 0) << number;
   });
+}
+
+TEST_P(SuperKernelTest, SlicesOfABatchRunAsChainsOfTheirOwn) {
+  ResidualNetwork batch({6, 3, 16, 16});
+  const std::vector<Tensor> inputs = batch.new_inputs();
+  Program program = lower(batch.model(), passes::Precision::Fp16);
+  // The first bottleneck, whose channels are last throughout.
+  program.segments[0].scopes = {{"block", {.strict = true, .form = SuperForm::Chain, .blocks = 2}, 2, 3}};
+  const runtime::Plan plan = cuda::make_plan(program, options(0));
+  EXPECT_THAT(plan.segments[0].steps[2].variants[0].tactic, ::testing::HasSubstr("slices 6"));
+  const std::vector<Tensor> expected = on_cpu(batch.model(), inputs);
+  EXPECT_EQ(
+      first_difference(expected, run_guarded(program.schedule, *executor_for(plan), inputs, expected), 5e-3),
+      "");
 }
 
 TEST_P(SuperKernelTest, AWaitThatCannotEndIsAnErrorAndEachMemberHasItsTime) {
@@ -134,13 +161,16 @@ TEST_P(SuperKernelTest, AWaitThatCannotEndIsAnErrorAndEachMemberHasItsTime) {
   // After the ticks and the failure flag come the patience, the scratch memory and the table of waits.
   std::vector<runtime::Argument>& arguments = plan.segments[0].steps[0].variants[0].arguments;
   arguments[2] = runtime::Integer{1000};
-  Bytes& table = plan.constants[plan.segments[0].memory.buffers[std::get<runtime::Address>(arguments[4]).buffer].position];
+  Bytes& table =
+      plan.constants
+          [plan.segments[0].memory.buffers[std::get<runtime::Address>(arguments[4]).buffer].position];
   std::string damaged(table.view());
   damaged[damaged.size() - 2] = 1;
   table = Bytes::own(damaged);
   const auto stuck = executor_for(plan);
   for (int run = 0; run < 2; ++run)
-    EXPECT_THAT(error_of([&] { run_schedule(program.schedule, *stuck, inputs); }), ::testing::HasSubstr("a wait ran out"));
+    EXPECT_THAT(error_of([&] { run_schedule(program.schedule, *stuck, inputs); }),
+                ::testing::HasSubstr("a wait ran out"));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace ferrule::testing {
 /// From wide and shallow layers to narrow and deep ones, so that the tuner picks unlike tactics.
 class ResidualNetwork {
  public:
-  ResidualNetwork() {
+  explicit ResidualNetwork(Dims image = {1, 3, 112, 112}) : image_(std::move(image)) {
     model_.origins = {{"node", "Test"}};
     model_.output_names = {"output"};
     graph().inputs = {graph().add_value({"input", DType::F32, to_shape(image_)})};
@@ -44,7 +44,7 @@ class ResidualNetwork {
   Layer layer(const Layer& x, int64_t channels, int64_t window, int64_t stride = 1,
               const Layer* shortcut = nullptr) {
     const int64_t size = x.size / stride;
-    const Value result = {"", DType::F32, to_shape(Dims{1, channels, size, size})};
+    const Value result = {"", DType::F32, to_shape(Dims{image_[0], channels, size, size})};
     const double scale = std::sqrt(6.0 / static_cast<double>(x.channels * window * window));
     const ValueId weights = graph().add_constant(noise({channels, x.channels, window, window}, scale));
     const Conv conv{{stride, stride}, {1, 1}, to_shape(Dims{window / 2, window / 2})};
@@ -59,7 +59,7 @@ class ResidualNetwork {
 
   Layer bottleneck(const Layer& x) { return layer(layer(layer(x, 64, 1), 64, 3), x.channels, 1, 1, &x); }
 
-  const Dims image_ = {1, 3, 112, 112};
+  const Dims image_;
   std::mt19937 random_{1};
   Model model_;
 };

@@ -8,6 +8,7 @@
 
 #include "cuda/chips.h"
 #include "cuda/super/chain_memory.h"
+#include "cuda/super/slices.h"
 #include "expr/traverse.h"
 
 namespace ferrule::cuda {
@@ -17,48 +18,51 @@ constexpr int kMostChainTeams = 8;
 /// A block reads another's tensor slowly, and each has its own copy of a constant.
 constexpr int kLargestClusterTensor = 16 << 10;
 
-enum class Keeping : uint8_t {
-  Nothing,
-  OnChip,
-  /// While the kernel before still runs, the chain also runs once on zeros. Each of its instructions is used
-  /// about once, so that otherwise every one has to be fetched from the L2 cache as it is needed.
-  Rehearsed
-};
+/// Of shared memory, what the teams leave for tensors and constants.
+constexpr int kLeastRoomForTensors = 24 << 10;
 
 struct ChainTactic {
   int blocks = 1;
   int threads = 512;
-  Keeping keeping = Keeping::OnChip;
+  /// Each has so many blocks to itself.
+  int slices = 1;
+  bool keeps_on_chip = true;
+  /// As in MemberRequest, for the members that have much of the work.
+  size_t choice = 0;
   double microseconds = 0;
 };
 
 /// A multiprocessor streams about 100 KB a microsecond, and generic code does about 100,000 operations.
-double chain_microseconds(const GroupRequest& request, const ChainTactic& tactic) {
-  const double member = (tactic.blocks == 1 ? 0.35 : 0.8) - (tactic.keeping == Keeping::Rehearsed ? 0.05 : 0);
+double member_microseconds(const Step& step, std::span<const int64_t> symbols) {
+  return static_cast<double>(evaluate(maximum(step.info.bytes, step.info.flops), symbols)) / 1e5;
+}
+
+double work_microseconds(const GroupRequest& request) {
   double total = 0;
-  for (int position = 0; position < request.group.count; ++position) {
-    const StepInfo& info = request.group.member(position).step.info;
-    const auto work = static_cast<double>(evaluate(maximum(info.bytes, info.flops), request.symbols));
-    total += member + work / 1e5 / tactic.blocks * (tactic.threads > 512 ? 1 : 1.1);
-  }
+  for (int position = 0; position < request.group.count; ++position)
+    total += member_microseconds(request.group.member(position).step, request.symbols);
   return total;
 }
 
 std::vector<ChainTactic> chain_tactics(const GroupRequest& request) {
   const int asked = request.marked ? request.marked->blocks : 0;
   const int largest = request.target.architecture >= 90 ? kLargestChainCluster : 1;
-  const bool has_time_before =
-      request.target.architecture >= 90 && (!request.marked || request.marked->early_start);
   std::vector<ChainTactic> tactics;
   for (const int blocks : asked > 0 ? std::vector{std::min(asked, largest)} : std::vector{1, 4, 8}) {
     if (blocks > largest) continue;
-    for (const int threads : blocks == 1 ? std::vector{512, 1024} : std::vector{512}) {
-      tactics.push_back({blocks, threads});
-      if (has_time_before) tactics.push_back({blocks, threads, Keeping::Rehearsed});
-    }
-    if (blocks > 1) tactics.push_back({blocks, 512, Keeping::Nothing});
+    const int slices =
+        independent_slices(request.group, std::max(request.target.multiprocessors / blocks, 1));
+    for (size_t choice = 0; choice < 4; ++choice)
+      tactics.push_back({blocks, 512, slices, blocks == 1, choice});
+    tactics.push_back({blocks, 1024, slices, blocks == 1});
+    tactics.push_back(blocks == 1 ? ChainTactic{1, 1024, slices, true, 1} : ChainTactic{blocks, 512, slices});
   }
-  for (ChainTactic& tactic : tactics) tactic.microseconds = chain_microseconds(request, tactic);
+  const double work = work_microseconds(request);
+  for (ChainTactic& tactic : tactics) {
+    const double barriers = (tactic.blocks == 1 ? 0.35 : 0.65) * request.group.count;
+    tactic.microseconds =
+        (barriers + work / tactic.blocks / tactic.slices) * (1 + 0.1 * static_cast<double>(tactic.choice));
+  }
   std::ranges::stable_sort(tactics, {}, &ChainTactic::microseconds);
   return tactics;
 }
@@ -69,14 +73,22 @@ class ChainWriter {
       : request_(request),
         group_(request.group),
         tactic_(tactic),
-        writer_(group_, "chain.cuh"),
+        writer_(group_, "chain.cuh", tactic.slices > 1),
         most_bytes_(chip_of(request.target.architecture).shared_bytes_per_block() - kMemberStaticBytes),
         threads_(tactic.threads) {
     Target small = request.target;
     small.multiprocessors = tactic.blocks;
+    std::vector<int64_t> symbols(request.symbols.begin(), request.symbols.end());
+    const Expr slice = symbol(static_cast<int>(symbols.size()), {0, tactic.slices - 1});
+    symbols.push_back(0);
+    const double work = work_microseconds(request);
     for (int position = 0; position < group_.count; ++position) {
-      kernels_.push_back(member_kernel(group_.member(position), small, request.symbols,
-                                       int64_t{tactic.blocks} * tactic.threads));
+      const Step& whole = group_.member(position).step;
+      const Step step = tactic.slices > 1 ? slice_of(whole, tactic.slices, slice) : whole;
+      const size_t choice = member_microseconds(whole, symbols) > work / 5 ? tactic.choice : 0;
+      kernels_.push_back(member_kernel(
+          {group_.program, group_.segment, step},
+          {small, symbols, int64_t{tactic.blocks} * tactic.threads, choice, tactic.slices > 1}));
       threads_ = std::min(threads_, most_threads_beside(kernels_.back()) / 32 * 32);
     }
     for (const Candidate& kernel : kernels_) threads_ = std::max(threads_, kernel.launch.threads);
@@ -84,42 +96,28 @@ class ChainWriter {
 
   Candidate write() {
     place_members();
-    const int64_t largest = tactic_.keeping == Keeping::Nothing ? 0
-                            : tactic_.blocks > 1                ? kLargestClusterTensor
-                                                                : most_bytes_;
-    const bool would_rehearse = tactic_.keeping == Keeping::Rehearsed;
-    ChainMemory memory(
-        group_, kernels_,
-        {tactic_.blocks, team_area_, most_bytes_, largest, would_rehearse ? most_bytes_ : largest}, writer_);
+    const int64_t largest = !tactic_.keeps_on_chip ? 0
+                            : tactic_.blocks > 1   ? kLargestClusterTensor
+                                                   : most_bytes_;
+    ChainMemory memory(group_, kernels_,
+                       {tactic_.blocks, team_area_, most_bytes_, largest, tactic_.slices > 1}, writer_);
     const std::string members = call_members(memory);
-    const bool rehearses = would_rehearse && memory.holds_every_tensor();
-
     std::string body = fmt::format("  const member::Chain<{}, {}> chain(ticks);\n", tactic_.blocks, threads_);
+    if (tactic_.slices > 1) body += "  const int slice = chain.slice();\n";
     if (request_.marked && !request_.marked->early_start) body += "  chain.await_previous();\n";
     body += memory.fetch_constants();
-    if (rehearses) body += fmt::format("  chain.clear({}, {});\n", team_area_, memory.tensors_end());
     // Every block must have started before another uses its shared memory.
     if (memory.end() > team_area_) body += "  chain.await_staged();\n  chain.sync();\n";
-    if (rehearses) {
-      body += fmt::format(R"(  i32* const real_failure = failure;
-#pragma unroll 1
-  for (int pass = chain.first_pass(); pass < 2; ++pass) {{
-  const bool is_real = pass > 0;
-  i32* const failure = is_real ? real_failure : chain.ignored_failure();
-{}  }}
-)",
-                          members);
-    } else {
-      body += "  constexpr bool is_real = true;\n" + members + "  chain.await_previous();\n";
-    }
+    body += members + "  chain.await_previous();\n";
     Candidate whole = writer_.finish(
         "chain",
-        {.blocks = 1,
+        {.blocks = tactic_.slices,
          .cluster = tactic_.blocks,
          .threads = threads_,
          .shared_bytes = memory.end(),
-         .tactic = fmt::format("chain blocks {} threads {} tensors on chip {}{}", tactic_.blocks, threads_,
-                               memory.tensor_count(), rehearses ? " rehearsed" : "")},
+         .tactic =
+             fmt::format("chain slices {} blocks {} threads {} tensors on chip {} choice {}", tactic_.slices,
+                         tactic_.blocks, threads_, memory.tensor_count(), tactic_.choice + 1)},
         1, body);
     whole.form = SuperForm::Chain;
     whole.on_chip = memory.never_written();
@@ -147,7 +145,7 @@ class ChainWriter {
       const bool is_asynchronous = kernel.tiling.value().asynchronous;
       const int64_t tiles = std::max<int64_t>(evaluate(kernel.tiling.value().tiles, request_.symbols), 1);
       const int bytes = team_bytes(kernel);
-      const int room = std::max(most_bytes_ / 2, bytes);
+      const int room = std::max(most_bytes_ - kLeastRoomForTensors, bytes);
       const int teams =
           is_asynchronous ? 1
                           : static_cast<int>(std::min<int64_t>(
@@ -189,10 +187,10 @@ class ChainWriter {
       code += seats_[position].barrier_before;
       // The other members load their weights first, and then wait by themselves.
       if (kernels_[position].tiling.value().plain_accesses && !std::exchange(has_waited, true)) {
-        code += "  if (is_real) chain.await_previous();\n" + memory.fetch_inputs();
+        code += "  chain.await_previous();\n" + memory.fetch_inputs();
         if (!memory.fetch_inputs().empty()) code += "  chain.await_staged();\n  chain.sync_block();\n";
       }
-      code += fmt::format("  chain.run<Place{}>({}, is_real, {});\n", position, calls[position].tiles,
+      code += fmt::format("  chain.run<Place{}>({}, {});\n", position, calls[position].tiles,
                           calls[position].lambda);
     }
     // It also keeps each block there for as long as another may use its shared memory.
@@ -219,7 +217,8 @@ class ChainWriter {
 
 bool suits_a_chain(const GroupRequest& request) {
   constexpr double kLaunchMicroseconds = 1.8;
-  return chain_tactics(request).front().microseconds < kLaunchMicroseconds * request.group.count;
+  return chain_tactics(request).front().microseconds <
+         kLaunchMicroseconds * request.group.count * (request.marked ? 1.5 : 1);
 }
 
 std::vector<Candidate> chain_candidates(const GroupRequest& request) {

@@ -31,9 +31,8 @@ ChainMemory::ChainMemory(const GroupView& group, std::span<const Candidate> kern
     }
   }
   for (const auto& [buffer, slot] : buffers_and_slots) {
-    if (!is_plain[buffer] || !place_tensor(buffer, slot)) holds_every_tensor_ = false;
+    if (is_plain[buffer]) place_tensor(buffer, slot);
   }
-  tensors_end_ = room_.begin;
 }
 
 std::optional<int> ChainMemory::reserve(int64_t bytes, int64_t largest) {
@@ -41,20 +40,20 @@ std::optional<int> ChainMemory::reserve(int64_t bytes, int64_t largest) {
   return std::exchange(room_.begin, room_.begin + static_cast<int>(bytes + 127) / 128 * 128);
 }
 
-bool ChainMemory::place_tensor(int buffer, int slot) {
+void ChainMemory::place_tensor(int buffer, int slot) {
   const Expr size = group_.segment.memory.buffers[buffer].byte_size();
   const bool is_inner = group_.is_inner(buffer);
   const auto is_writer = [&](const Step& step) { return writes(step, buffer); };
   const auto writers =
       std::ranges::count_if(std::span(group_.segment.steps).subspan(group_.first, group_.count), is_writer);
   // A copy out would cover the parts that other steps write.
-  if (!is_inner && (size.has_symbols() ||
+  if (!is_inner && (size.has_symbols() || room_.has_slices ||
                     (writers > 0 && writers != std::ranges::count_if(group_.segment.steps, is_writer))))
-    return false;
+    return;
   const int64_t bytes = size.bounds().max;
   const auto offset =
       reserve(bytes, is_inner ? room_.largest_tensor : std::min(room_.largest_tensor, kLargestCopiedTensor));
-  if (!offset) return false;
+  if (!offset) return;
 
   const int number = tensor_count();
   const int owner = number % room_.blocks;
@@ -62,18 +61,17 @@ bool ChainMemory::place_tensor(int buffer, int slot) {
                                   : fmt::format("chain.tensor({}, {})", owner, *offset);
   if (is_inner) {
     never_written_.push_back(slot);
-    return true;
+    return;
   }
   const std::string name = fmt::format("tensor{}", number);
   writer_.add_parameter({"void*", name}, runtime::Address{slot});
   if (writers == 0) {
-    fetch_inputs_ += fmt::format("  chain.stage({}, is_real ? {} : 0, {});\n", name, bytes, *offset);
+    fetch_inputs_ += fmt::format("  chain.stage({}, {}, {});\n", name, bytes, *offset);
   } else {
     const std::string_view word = bytes % 16 == 0 ? "Vector<u32, 4>" : bytes % 4 == 0 ? "u32" : "u8";
-    publish_results_ += fmt::format("  chain.publish<{}>({}, is_real ? {} : 0, {}, {}, {});\n", word, name,
-                                    bytes, owner, *offset, number);
+    publish_results_ +=
+        fmt::format("  chain.publish<{}>({}, {}, {}, {}, {});\n", word, name, bytes, owner, *offset, number);
   }
-  return true;
 }
 
 std::optional<std::string> ChainMemory::redirect(int position, const Parameter& parameter, int slot) {
@@ -92,7 +90,7 @@ std::optional<std::string> ChainMemory::redirect(int position, const Parameter& 
   if (bytes > kLargestChainPrefetch) return std::nullopt;
   if (is_packed) bytes = static_cast<int64_t>(pack_weights(view, kernel.packing).size);
   const auto offset =
-      kernel.tiling.value().plain_accesses ? reserve(bytes, room_.largest_constant) : std::nullopt;
+      kernel.tiling.value().plain_accesses ? reserve(bytes, room_.largest_tensor) : std::nullopt;
   if (!offset) {
     fetch_constants_ += fmt::format("  chain.prefetch({}, {});\n", parameter.name, bytes);
     return std::nullopt;

@@ -15,7 +15,8 @@ struct ChainRoom {
   int begin = 0;
   int end = 0;
   int64_t largest_tensor = 0;
-  int64_t largest_constant = 0;
+  /// A slice has only its own part of each result.
+  bool has_slices = false;
 };
 
 class ChainMemory {
@@ -28,20 +29,17 @@ class ChainMemory {
   std::optional<std::string> redirect(int position, const Parameter& parameter, int slot);
 
   int tensor_count() const { return static_cast<int>(tensors_.size()); }
-  /// Whether the members touch no other memory than shared memory and constants.
-  bool holds_every_tensor() const { return holds_every_tensor_; }
-  int tensors_end() const { return tensors_end_; }
   int end() const { return room_.begin; }
   const std::vector<int>& never_written() const { return never_written_; }
 
-  /// Statements. `is_real` is a variable that is false in a rehearsal.
+  /// Statements.
   const std::string& fetch_constants() const { return fetch_constants_; }
   const std::string& fetch_inputs() const { return fetch_inputs_; }
   const std::string& publish_results() const { return publish_results_; }
 
  private:
   std::optional<int> reserve(int64_t bytes, int64_t largest);
-  bool place_tensor(int buffer, int slot);
+  void place_tensor(int buffer, int slot);
 
   const GroupView& group_;
   std::span<const Candidate> kernels_;
@@ -49,8 +47,6 @@ class ChainMemory {
   MemberWriter& writer_;
   /// By buffer, the code for its address.
   std::map<int, std::string> tensors_;
-  bool holds_every_tensor_ = true;
-  int tensors_end_ = 0;
   std::vector<int> never_written_;
   std::string fetch_constants_;
   std::string fetch_inputs_;

@@ -22,7 +22,8 @@ size_t candidate_limit(const Proposal& group, int effort) {
   // Chains and persistent kernels compile all their members again, and many are tried.
   if (group.scope == nullptr && group.form != SuperForm::BackToBack)
     return limit / (group.form == SuperForm::Chain ? 2 : 4);
-  return group.count > 16 ? (limit + 3) / 4 : limit;
+  if (group.count > 16) return (limit + 3) / 4;
+  return group.scope != nullptr && effort > 0 ? limit * 3 / 2 : limit;
 }
 
 bool has_scatter(const GroupView& group) {

@@ -8,6 +8,7 @@
 #include "cuda/candidates.h"
 #include "cuda/generic_kernels.h"
 #include "cuda/kernel_interface.h"
+#include "expr/traverse.h"
 #include "support/error.h"
 #include "support/hash.h"
 
@@ -16,7 +17,41 @@ namespace {
 
 constexpr std::string_view kGridConstant = "const __grid_constant__ ";
 /// Enough to reach past the tactics that cannot be members.
-constexpr std::array<size_t, 2> kMemberSearchDepths = {3, 24};
+constexpr std::array<size_t, 2> kMemberSearchDepths = {4, 24};
+/// Generic code is done with so little before tensor cores are set up for it.
+constexpr int64_t kMostGenericFlopsPerThread = 64;
+
+bool is_tiled(const Candidate& kernel) { return kernel.launch.tactic.starts_with("tiled"); }
+
+bool can_be_member(const Candidate& kernel) {
+  return kernel.tiling && kernel.launch.threads <= kMostMemberThreads &&
+         team_bytes(kernel) <= (kernel.tiling->asynchronous ? 192 << 10 : 96 << 10);
+}
+
+/// The host cannot work out an argument from the slice, but the kernel can pass it on or step a pointer by
+/// it.
+bool suits_a_slice(const Candidate& kernel) {
+  return !kernel.launch.when.has_symbols() &&
+         std::ranges::all_of(kernel.launch.arguments, [](const runtime::Argument& argument) {
+           const auto* integer = std::get_if<runtime::Integer>(&argument);
+           return !std::holds_alternative<runtime::TensorMap>(argument) &&
+                  (integer == nullptr || !integer->value.has_symbols() || integer->value.op() == Op::Symbol);
+         });
+}
+
+std::optional<Candidate> chosen_member(std::vector<Candidate> ranked, const MemberRequest& request) {
+  std::erase_if(ranked, [&](const Candidate& kernel) {
+    return !can_be_member(kernel) || (request.is_slice && !suits_a_slice(kernel));
+  });
+  if (ranked.empty()) return std::nullopt;
+  return std::move(ranked[std::min(request.choice, ranked.size() - 1)]);
+}
+
+int64_t at_slice(const Expr& offset, int64_t slice) {
+  return rewrite(offset, [&](const Expr& expr) { return expr.op() == Op::Symbol ? Expr(slice) : expr; })
+      .as_integer()
+      .value();
+}
 
 }  // namespace
 
@@ -41,26 +76,28 @@ std::vector<int> levels_of(const GroupView& group) {
 }
 
 const Candidate* first_member_in(std::span<const Candidate> ranked) {
-  const auto found = std::ranges::find_if(ranked, [](const Candidate& kernel) {
-    return kernel.tiling && kernel.launch.threads <= kMostMemberThreads &&
-           team_bytes(kernel) <= (96 << 10) * (kernel.tiling->asynchronous ? 2 : 1);
-  });
+  const auto found = std::ranges::find_if(ranked, can_be_member);
   return found == ranked.end() ? nullptr : &*found;
 }
 
-Candidate member_kernel(const StepView& view, const Target& target, std::span<const int64_t> symbols,
-                        int64_t busy_threads) {
-  const bool is_matrix = view.step.as<ConvAnchor>() != nullptr || view.step.as<MatMulAnchor>() != nullptr;
-  const bool has_own_kernels =
-      view.step.as<AttentionAnchor>() != nullptr || (is_matrix && !has_few_rows(view.step, symbols));
+Candidate member_kernel(const StepView& view, const MemberRequest& request) {
+  const Step& step = view.step;
+  const bool is_matrix = step.as<ConvAnchor>() != nullptr || step.as<MatMulAnchor>() != nullptr;
+  const bool is_slight =
+      is_matrix && has_few_rows(step, request.symbols) &&
+      evaluate(step.info.flops, request.symbols) < kMostGenericFlopsPerThread * request.busy_threads;
   for (const size_t depth : kMemberSearchDepths) {
-    if (!has_own_kernels) break;
-    const CandidateList list = list_candidates(view, target, symbols, depth);
-    if (const Candidate* kernel = first_member_in(list.ranked)) return *kernel;
+    if (is_matrix ? is_slight : step.as<AttentionAnchor>() == nullptr) break;
+    std::vector<Candidate> ranked = list_candidates(view, request.target, request.symbols, depth).ranked;
+    // The generic ones among them are ranked for a whole GPU.
+    std::erase_if(ranked,
+                  [](const Candidate& kernel) { return !kernel.launch.tensor_cores && !is_tiled(kernel); });
+    if (auto kernel = chosen_member(std::move(ranked), request)) return std::move(*kernel);
   }
-  for (const size_t depth : {size_t{1}, kMemberSearchDepths[0], kMemberSearchDepths[1]}) {
-    const std::vector<Candidate> generic = generic_candidates(view, symbols, depth, busy_threads);
-    if (const Candidate* kernel = first_member_in(generic)) return *kernel;
+  for (const size_t depth : {request.choice + 1, kMemberSearchDepths[0], kMemberSearchDepths[1]}) {
+    if (auto kernel =
+            chosen_member(generic_candidates(view, request.symbols, depth, request.busy_threads), request))
+      return std::move(*kernel);
   }
   internal_error("no kernel of step '{}' can join a super kernel", view.step.info.name);
 }
@@ -71,10 +108,11 @@ int team_bytes(const Candidate& kernel) {
 
 int most_threads_beside(const Candidate& kernel) {
   if (kernel.text.resident > 0) return kernel.text.resident * kernel.launch.threads;
-  return kernel.launch.tactic.starts_with("tiled") ? kMostMemberThreads : 2 * kMostMemberThreads;
+  return is_tiled(kernel) ? kMostMemberThreads : 2 * kMostMemberThreads;
 }
 
-MemberWriter::MemberWriter(const GroupView& group, std::string header) : group_(group) {
+MemberWriter::MemberWriter(const GroupView& group, std::string header, bool has_slices)
+    : group_(group), has_slices_(has_slices) {
   whole_.text.header = std::move(header);
   whole_.launch.when = boolean(true);
   add_parameter({"u64*", "ticks"}, runtime::MemberTicks{});
@@ -128,18 +166,29 @@ MemberWriter::Call MemberWriter::add_member(const Candidate& kernel, const TeamP
   Candidate renumbered;
   append_arguments(renumbered, group_, position, kernel.launch.arguments);
   std::vector<std::string> passed;
-  for (const runtime::Argument& argument : renumbered.launch.arguments) {
+  for (runtime::Argument& argument : renumbered.launch.arguments) {
     if (std::holds_alternative<runtime::FailureFlag>(argument)) {
       passed.insert(passed.end(), {"failure", fmt::format("failure_code + {}", position)});
       continue;
     }
     const Parameter& own = kernel.text.parameters.at(passed.size());
     const Parameter parameter{own.type, fmt::format("member{}_{}", position, own.name)};
-    const auto* address = std::get_if<runtime::Address>(&argument);
+    if (const auto* integer = std::get_if<runtime::Integer>(&argument);
+        has_slices_ && integer != nullptr && integer->value.has_symbols()) {
+      passed.emplace_back("slice");
+      continue;
+    }
+    auto* address = std::get_if<runtime::Address>(&argument);
     const std::optional<std::string> other =
         address != nullptr && redirect ? redirect(parameter, address->buffer) : std::nullopt;
     passed.push_back(other.value_or(parameter.name));
     if (other) continue;
+    if (has_slices_ && address != nullptr && address->byte_offset.has_symbols()) {
+      const int64_t first = at_slice(address->byte_offset, 0);
+      passed.back() = fmt::format("member::advanced({}, i64{{slice}} * {})", parameter.name,
+                                  at_slice(address->byte_offset, 1) - first);
+      address->byte_offset = first;
+    }
     if (std::holds_alternative<runtime::TensorMap>(argument)) {
       map_parameters_.push_back(parameter);
       map_arguments_.push_back(argument);

@@ -22,11 +22,21 @@ bool depends_on(const Step& later, const Step& earlier);
 /// For each member, the length of the longest path of members that it depends on.
 std::vector<int> levels_of(const GroupView& group);
 
-/// The first that can be a member; null if there is none.
+/// Null if none of them can be a member.
 const Candidate* first_member_in(std::span<const Candidate> ranked);
-/// The best by the cost models, for a launch of so many blocks and threads in all.
-Candidate member_kernel(const StepView& view, const Target& target, std::span<const int64_t> symbols,
-                        int64_t busy_threads);
+
+struct MemberRequest {
+  const Target& target;
+  std::span<const int64_t> symbols;
+  /// The threads that share the step.
+  int64_t busy_threads = 0;
+  /// 0 for the cost models' first choice, 1 for their second.
+  size_t choice = 0;
+  /// Whether the step is a slice, so that its only symbol is known on the GPU alone.
+  bool is_slice = false;
+};
+
+Candidate member_kernel(const StepView& view, const MemberRequest& request);
 
 /// The shared memory of one of its teams.
 int team_bytes(const Candidate& kernel);
@@ -43,10 +53,11 @@ struct TeamPlace {
   bool has_one_round = false;
 };
 
-/// Gathers members into one kernel. Its first parameters are `ticks`, `failure` and `failure_code`.
+/// Gathers members into one kernel. With slices, its body must define `slice`.
+/// Its first parameters are `ticks`, `failure` and `failure_code`.
 class MemberWriter {
  public:
-  MemberWriter(const GroupView& group, std::string header);
+  MemberWriter(const GroupView& group, std::string header, bool has_slices = false);
 
   void add_parameter(Parameter parameter, runtime::Argument argument);
 
@@ -70,6 +81,7 @@ class MemberWriter {
   std::string function_of(const Candidate& kernel);
 
   GroupView group_;
+  bool has_slices_;
   Candidate whole_;
   std::string includes_;
   std::map<std::string, std::string> functions_;

@@ -146,8 +146,8 @@ std::vector<Candidate> persistent_candidates(const GroupRequest& request,
   for (int position = 0; position < request.group.count; ++position) {
     const Candidate* best = tuned.empty() ? nullptr : first_member_in(tuned[position]->ranked);
     kernels.push_back(best != nullptr ? *best
-                                      : member_kernel(request.group.member(position), request.target,
-                                                      request.symbols, kBusyThreads));
+                                      : member_kernel(request.group.member(position),
+                                                      {request.target, request.symbols, kBusyThreads}));
   }
   std::vector<Candidate> candidates;
   for (const PersistentTactic& tactic : {PersistentTactic{128, 4}, {256, 2}, {512, 1}, {128, 1}}) {

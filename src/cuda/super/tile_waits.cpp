@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 #include <map>
 
+#include "cuda/super/footprint.h"
 #include "cuda/super/members.h"
-#include "expr/traverse.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -15,103 +14,34 @@ namespace {
 constexpr int64_t kMostBands = 64;
 /// Past so many bands of one member, its own counter is as good.
 constexpr size_t kMostBandWaits = 8;
-constexpr Bounds kAnyOffset = {std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max()};
-
-/// By buffer, the offsets that may be touched.
-using Footprint = std::map<int, Bounds>;
-
-struct BandAccesses {
-  Footprint loads;
-  Footprint stores;
-};
-
-void cover(Footprint& footprint, int buffer, Bounds offsets) {
-  Bounds& known = footprint.try_emplace(buffer, offsets).first->second;
-  known = {std::min(known.min, offsets.min), std::max(known.max, offsets.max)};
-}
-
-/// Indices over the smallest box that holds the points from `first` to `last` in the step's order.
-std::vector<Expr> box_of(const Step& step, int64_t first, int64_t last) {
-  const std::vector<Expr> low = unflatten_offset(first, step.domain, step.order);
-  const std::vector<Expr> high = unflatten_offset(last, step.domain, step.order);
-  std::vector<Expr> box = indices_over(step.domain);
-  for (const int axis : step.order) {
-    box[axis] = low[axis] + index(axis, high[axis] - low[axis] + 1);
-    if (low[axis] != high[axis]) break;
-  }
-  return box;
-}
-
-/// The loads whose offsets say all that the step reads of their buffers; nothing if there is no such list.
-std::optional<std::vector<Expr>> loads_of(const StepView& view) {
-  const Step& step = view.step;
-  std::vector<Expr> roots = expressions_of(step);
-  if (step.as<ConvAnchor>() != nullptr || step.as<MatMulAnchor>() != nullptr) {
-    roots.push_back(as_reduction(view.segment, step).body);
-  } else if (step.as<NoAnchor>() == nullptr && step.as<Reduce>() == nullptr &&
-             step.as<NormAnchor>() == nullptr) {
-    return std::nullopt;
-  }
-  std::vector<Expr> loads = post_order(roots);
-  std::erase_if(loads, [&](const Expr& expr) {
-    return expr.op() != Op::Load || view.buffer(expr.id()).place == Place::Constant;
-  });
-  return loads;
-}
-
-BandAccesses whole_buffers(const Step& step) {
-  BandAccesses accesses;
-  for (const int buffer : step.buffers) {
-    accesses.loads[buffer] = kAnyOffset;
-    if (writes(step, buffer)) accesses.stores[buffer] = kAnyOffset;
-  }
-  return accesses;
-}
-
 /// Divides the tasks into bands, and gives what each touches.
-std::vector<BandAccesses> band_accesses(const StepView& view, const MemberTasks& member, MemberWaits& waits) {
+std::vector<Accesses> band_accesses(const StepView& view, const MemberTasks& member, MemberWaits& waits) {
   const Step& step = view.step;
   const Tiling& tiling = member.tiling;
   const std::optional<int64_t> points = product(step.domain).as_integer();
   waits.tasks = ceil_div(tiling.tiles, member.task_tiles).as_integer();
   if (!points || *points == 0 || !waits.tasks || *waits.tasks < 2 || tiling.band_points == 0)
     return {whole_buffers(step)};
-  const std::optional<std::vector<Expr>> loads = loads_of(view);
-  if (!loads) return {whole_buffers(step)};
+  const AccessFinder finder(view);
 
   const int64_t row_tasks = std::max<int64_t>(tiling.band_tiles / member.task_tiles, 1);
   waits.band_tasks = (*waits.tasks + kMostBands * row_tasks - 1) / (kMostBands * row_tasks) * row_tasks;
   const int64_t tiles = waits.band_tasks * member.task_tiles;
-  std::vector<BandAccesses> bands((*waits.tasks + waits.band_tasks - 1) / waits.band_tasks);
+  std::vector<Accesses> bands((*waits.tasks + waits.band_tasks - 1) / waits.band_tasks);
   for (int64_t band = 0; band < std::ssize(bands); ++band) {
     const int64_t first = band * tiles / tiling.band_tiles * tiling.band_points;
     const int64_t end = ((band + 1) * tiles + tiling.band_tiles - 1) / tiling.band_tiles * tiling.band_points;
-    const std::vector<Expr> box = box_of(step, std::min(first, *points - 1), std::min(end, *points) - 1);
-    const auto reach = [&](const Expr& offset) { return substitute_indices(offset, box).bounds(); };
-    for (const Expr& load : *loads)
-      cover(bands[band].loads, step.buffers[load.id()], reach(load_indices(load)[0]));
-    if (const auto totals = row_totals_of(step))
-      cover(bands[band].loads, step.buffers[totals->slot], kAnyOffset);
-    for (const Store& store : step.stores)
-      cover(bands[band].stores, step.buffers[store.slot], reach(store.offset));
+    bands[band] = finder.of_points(std::min(first, *points - 1), std::min(end, *points) - 1);
   }
   return bands;
-}
-
-bool may_read(const BandAccesses& reader, const BandAccesses& writer) {
-  return std::ranges::any_of(writer.stores, [&](const auto& stored) {
-    const auto loaded = reader.loads.find(stored.first);
-    return loaded != reader.loads.end() && loaded->second.min <= stored.second.max &&
-           stored.second.min <= loaded->second.max;
-  });
 }
 
 int tasks_in_band(const MemberWaits& member, int64_t band) {
   return static_cast<int>(std::min(member.band_tasks, member.tasks.value_or(0) - band * member.band_tasks));
 }
 
-std::vector<TileWait> waits_on(const MemberWaits& writer, int position, std::span<const BandAccesses> written,
-                               const BandAccesses& reader) {
+std::vector<TileWait> waits_on(const MemberWaits& writer, int position, std::span<const Accesses> written,
+                               const Accesses& reader) {
   std::vector<TileWait> waits;
   for (int band = 0; band < std::ssize(written) && writer.band_tasks > 0; ++band) {
     if (may_read(reader, written[band]))
@@ -126,7 +56,7 @@ std::vector<TileWait> waits_on(const MemberWaits& writer, int position, std::spa
 
 std::optional<TileWaits> plan_waits(const GroupView& group, std::span<const MemberTasks> members) {
   TileWaits plan{std::vector<MemberWaits>(group.count), group.count};
-  std::vector<std::vector<BandAccesses>> accesses;
+  std::vector<std::vector<Accesses>> accesses;
   for (int position = 0; position < group.count; ++position) {
     MemberWaits& own = plan.members[position];
     const Step& step = group.member(position).step;
@@ -142,7 +72,7 @@ std::optional<TileWaits> plan_waits(const GroupView& group, std::span<const Memb
     }
     if (whole_members.size() > kMostWaits) return std::nullopt;
     size_t longest = 0;
-    for (const BandAccesses& band : accesses.back()) {
+    for (const Accesses& band : accesses.back()) {
       std::vector<TileWait> waits;
       for (const TileWait& whole : whole_members) {
         const std::vector<TileWait> some =
