@@ -14,17 +14,11 @@
 #pragma once
 
 #include "member_clock.cuh"
+#include "sm90_chained_constants.cuh"
 #include "sm90_chained_operand.cuh"
 #include "sm90_chained_ring.cuh"
 
 namespace ferrule::sm90 {
-
-struct NoProduct {
-  static constexpr int kColumns = 0, kSteps = 0, kDepth = 64, kAllDepth = 1;
-  struct Epilogue {
-    struct PerColumn {};
-  };
-};
 
 template <class Chain>
 class ChainedKernel {
@@ -37,8 +31,8 @@ class ChainedKernel {
   template <class Tile>
   using InputOf = RegisterOperand<128 / Tile::kDepth, (Tile::kAllDepth + 31) / 32 * 32>;
   using Chunk = RegisterOperand<128 / Middle::kColumns, Middle::kColumns>;
-  template <class Tile>
-  using Constants = typename Tile::Epilogue::PerColumn;
+  using Constants = ChainedConstants<Chain, Ring::kChunks>;
+  using Epilogues = ChainedEpilogues<Chain>;
 
   static constexpr bool kHasHead = Head::kColumns > 0;
   static constexpr bool kHasHalo = HeadHalo::kBytes > 0;
@@ -49,18 +43,10 @@ class ChainedKernel {
   static constexpr bool kJoinsSums = kHasTail && Chain::kSplits > 1;
   static constexpr int kWarps = 4 * Chain::kGroups;
   static constexpr int kChunks = Ring::kChunks;
-  static constexpr int kOwnColumns = kChunks * Middle::kColumns;
   static constexpr int kMiddleMember = kHasHead + kHasShortcut;
   using Boxes = ChunkBoxes<Chain::kBoxes, kLoadsAddend, Chain::kStagesResult>;
 
  public:
-  struct Epilogues {
-    typename Head::Epilogue head;
-    typename Shortcut::Epilogue shortcut;
-    typename Middle::Epilogue middle;
-    typename Tail::Epilogue tail;
-  };
-
   /// Shared memory: the tail's partial sums, the boxes, zeros, each product's constants, barriers, the halo,
   /// the ring.
   ChainedKernel(char* shared, const ChainedProblem& problem, const Epilogues& epilogues,
@@ -109,47 +95,23 @@ class ChainedKernel {
   }
 
   static constexpr int kZerosAt = landing_bytes() + kWarps * Chain::kBoxes * kWarpBoxBytes;
-  static constexpr int kHeadConstantsAt = kZerosAt + (kHasHalo ? 128 : 0);
-  static constexpr int kShortcutConstantsAt = kHeadConstantsAt + Head::kColumns / 8 * sizeof(Constants<Head>);
-  static constexpr int kMiddleConstantsAt =
-      kShortcutConstantsAt + kChunks * Shortcut::kColumns / 8 * sizeof(Constants<Shortcut>);
-  static constexpr int kTailConstantsAt = kMiddleConstantsAt + kOwnColumns / 8 * sizeof(Constants<Middle>);
-  static constexpr int kBarriersAt = kTailConstantsAt + Tail::kColumns / 8 * sizeof(Constants<Tail>);
-
+  static constexpr int kConstantsAt = kZerosAt + (kHasHalo ? 128 : 0);
+  static constexpr int kBarriersAt = kConstantsAt + Constants::kBytes;
   static constexpr int kHaloAt = (kBarriersAt + Chain::kBarrierBytes + 1023) / 1024 * 1024;
 
   Barrier barriers() const { return {shared_address(shared_) + kBarriersAt}; }
 
-  template <class Tile>
-  Constants<Tile>* constants_at(int offset) const {
-    return reinterpret_cast<Constants<Tile>*>(shared_ + offset);
-  }
+  Constants constants() const { return Constants(shared_ + kConstantsAt); }
 
   template <class Epilogue>
   auto rows_for(const Epilogue& epilogue, int row) const {
-    if constexpr (!kSame<Epilogue, NoProduct::Epilogue>)
-      return OwnRows<Epilogue>(epilogue, row + warp_ * 16, problem_.rows, Ring::first_chunk() == 0);
-    else
-      return 0;
+    using Rows = Choose<kSame<Epilogue, NoProduct::Epilogue>, NoProduct::Rows, OwnRows<Epilogue>>;
+    return Rows{epilogue, row + warp_ * 16, problem_.rows, Ring::first_chunk() == 0};
   }
 
   auto tail_output() const {
     return DirectOutput<Tail, typename Tail::Epilogue>(shared_, barriers(), warp_, problem_.rows,
                                                        Tail::kAllColumns, result_, result_, epilogues_.tail);
-  }
-
-  /// Each product begins with other threads, so that their loads are under way together.
-  template <class Tile>
-  void fetch_constants(const typename Tile::Epilogue& epilogue, int offset, int first_column, int columns,
-                       int first_thread) const {
-#pragma unroll 1
-    for (int octet = (threadIdx.x + first_thread) % (32 * kWarps); octet < columns / 8;
-         octet += 32 * kWarps) {
-      Constants<Tile> fetched = {};
-      if (first_column + octet * 8 < Tile::kAllColumns)
-        fetched = epilogue.load_columns(first_column / 8 + octet);
-      constants_at<Tile>(offset)[octet] = fetched;
-    }
   }
 
   /// Of this warp, in the middle's result. Turns count this block's chunks over all its tiles.
@@ -159,13 +121,7 @@ class ChainedKernel {
   }
 
   void consume() {
-    if constexpr (kHasHead) fetch_constants<Head>(epilogues_.head, kHeadConstantsAt, 0, Head::kColumns, 32);
-    const int first_column = Ring::first_chunk() * Middle::kColumns;
-    if constexpr (kHasShortcut)
-      fetch_constants<Shortcut>(epilogues_.shortcut, kShortcutConstantsAt, first_column, kOwnColumns, 96);
-    fetch_constants<Middle>(epilogues_.middle, kMiddleConstantsAt, first_column, kOwnColumns, 0);
-    if constexpr (kHasTail) fetch_constants<Tail>(epilogues_.tail, kTailConstantsAt, 0, Tail::kColumns, 64);
-    asm volatile("bar.sync 1, %0;" ::"n"(32 * kWarps) : "memory");
+    constants().fetch(epilogues_, Ring::first_chunk());
     if constexpr (kJoinsSums) cluster_wait();
     await_previous_kernel();
 
@@ -255,8 +211,8 @@ class ChainedKernel {
     pin(sums[0]);
     ring_.release(stage);
     if constexpr (kHasHalo) halo_.release();
-    finish_into<Head>(results, sums, epilogues_.head, constants_at<Head>(kHeadConstantsAt), own_rows,
-                      {row + warp_ * 16, 0}, problem_.rows);
+    finish_into<Head>(results, sums, epilogues_.head, constants().head(), own_rows, {row + warp_ * 16, 0},
+                      problem_.rows);
   }
 
   /// Multiplies a chunk from the next stage, and gives that stage. Meanwhile the tail finishes with `held`.
@@ -284,13 +240,11 @@ class ChainedKernel {
 #pragma unroll 1
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       const Corner corner{row + warp_ * 16, (Ring::first_chunk() + chunk) * Middle::kColumns};
-      const int first_octet = chunk * Middle::kColumns / 8;
       Chunk results;
       if constexpr (kHasShortcut) {
         typename Shortcut::Sum sums[1][Shortcut::kColumns / 2];
         ring_.release(multiply_chunk<Shortcut>(sums[0], shortcut_input, stage));
-        finish_into<Shortcut>(results, sums, epilogues_.shortcut,
-                              constants_at<Shortcut>(kShortcutConstantsAt) + first_octet, shortcut_rows,
+        finish_into<Shortcut>(results, sums, epilogues_.shortcut, constants().shortcut(chunk), shortcut_rows,
                               corner, problem_.rows);
         clock.lap(kMiddleMember - 1);
       }
@@ -301,8 +255,7 @@ class ChainedKernel {
       if constexpr (kHasTail) clock.lap(kMiddleMember + chunk % 2);
 
       boxes_.take_addend(results, first_turn + chunk);
-      finish_into<Middle>(results, sums, epilogues_.middle,
-                          constants_at<Middle>(kMiddleConstantsAt) + first_octet, middle_rows, corner,
+      finish_into<Middle>(results, sums, epilogues_.middle, constants().middle(chunk), middle_rows, corner,
                           problem_.rows);
       boxes_.put_result(results, first_turn + chunk);
       clock.lap(kMiddleMember);
@@ -328,7 +281,7 @@ class ChainedKernel {
     // Knowing the column, the compiler splits the first span's stores into words.
     compute_now(corner.column);
     output.begin(corner, true);
-    output.finish(corner, sums, constants_at<Tail>(kTailConstantsAt), rows_for(epilogues_.tail, row).both);
+    output.finish(corner, sums, constants().tail(), rows_for(epilogues_.tail, row).both);
   }
 
   int warp_;

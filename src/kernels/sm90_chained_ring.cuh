@@ -30,9 +30,9 @@ struct ChainedInput {
 };
 
 /// A tile takes a stage for each of these items: every step of the first input, with the head's weights;
-/// every step of the second input; and for every chunk the shortcut's weights, and those of the middle with
-/// the tail's. With a halo the head's items are only weights, so stages are smaller and the tail's weights go
-/// apart. Every thread has a position of its own.
+/// every step of the second input; and for every chunk the weights of the shortcut, the middle and the tail,
+/// of which the last two may share one. With a halo the head's items are only weights. Every thread has a
+/// position of its own.
 template <class Chain>
 class ChainedRing {
   using Middle = typename Chain::Middle;
@@ -45,7 +45,7 @@ class ChainedRing {
   static constexpr bool kHasHalo = Chain::Halo::kSlices > 0;
 
  public:
-  static constexpr bool kTailIsApart = kHasHalo && kTailBytes > 0;
+  static constexpr bool kTailIsApart = Chain::kTailIsApart;
   static constexpr int kChunkItems = 1 + kHasShortcut + kTailIsApart;
   static constexpr int kRows = 64 * Chain::kGroups;
   /// Of this block.

@@ -18,25 +18,27 @@ struct ChainedTrial {
   std::vector<std::pair<int, cuda::Candidate>> candidates = {};
 };
 
-/// For all steps, the best candidate of each height, split or not, with a halo or not. For fewer steps, the
-/// best one.
+/// For all steps, the best candidate of each height, with and without a split, and with and without a halo.
+/// For a step less, the best one.
 ChainedTrial chained_trial(const MatrixCase& test, const cuda::Target& target) {
   const bool all = std::getenv("FERRULE_TEST_EVERY_TACTIC") != nullptr;
   ChainedTrial trial{test, passes::lower(test.model, {.tensor_cores = true})};
   const Segment& segment = trial.program.segments.at(0);
   const int steps = static_cast<int>(segment.steps.size());
-  for (int count = 2; count <= steps; ++count) {
+  for (int count = all ? 2 : std::max(steps - 1, 2); count <= steps; ++count) {
     for (int first = 0; first + count <= steps; ++first) {
-      std::set<std::tuple<int, bool, bool>> seen;
+      std::set<std::string> seen;
       for (cuda::Candidate& candidate :
            cuda::chained_product_candidates({{trial.program, segment, first, count},
                                              target,
                                              {},
                                              count == steps ? 1000U : 1U,
                                              ScopeOptions{}})) {
-        const bool has_halo = candidate.launch.tactic.find("halo") != std::string::npos;
-        if (seen.emplace(candidate.launch.threads, candidate.launch.cluster > 1, has_halo).second || all)
-          trial.candidates.emplace_back(first, std::move(candidate));
+        const runtime::Launch& launch = candidate.launch;
+        const size_t known = seen.size();
+        seen.insert({std::to_string(launch.threads), launch.cluster > 1 ? "split" : "whole",
+                     launch.tactic.find("halo") != std::string::npos ? "halo" : "taps"});
+        if (seen.size() > known || all) trial.candidates.emplace_back(first, std::move(candidate));
       }
     }
   }

@@ -44,10 +44,9 @@ class ChainedKernelWriter {
     text.resident = tactic_.resident;
     text.definitions += halo_struct() + chain_struct();
     text.body = fmt::format(R"(  extern __shared__ __align__(1024) char shared[];
-  using Kernel = sm90::ChainedKernel<Chain>;
   const sm90::ChainedProblem problem{{{}}};
-  const Kernel::Epilogues epilogues{{{}}};
-  Kernel(shared, problem, epilogues, {}).run({{{}}}, {{{}}});
+  const sm90::ChainedEpilogues<Chain> epilogues{{{}}};
+  sm90::ChainedKernel<Chain>(shared, problem, epilogues, {}).run({{{}}}, {{{}}});
 )",
                             problem, fmt::join(epilogues, ", "), outputs, first_input, second_input);
     describe_launch();
@@ -166,13 +165,13 @@ struct {2}Tile {{
   using Second = {};
   static constexpr int kGroups = {}, kSplits = {}, kBoxes = {}, kStageBytes = {}, kBarrierBytes = {};
   static constexpr int kProducerRegisters = {}, kConsumerRegisters = {};
-  static constexpr bool kStagesResult = {};
+  static constexpr bool kStagesResult = {}, kTailIsApart = {};
 }};
 )",
                        chain_.head ? "Head" : holder, chain_.middle_is_second ? "Middle" : "Shortcut",
                        tactic_.groups, tactic_.splits, tactic_.boxes, tactic_.stage_bytes(chain_),
                        ChainedTactic::kBarrierBytes, tactic_.producer_registers(),
-                       tactic_.consumer_registers(), chain_.stages_result);
+                       tactic_.consumer_registers(), chain_.stages_result, tactic_.tail_is_apart(chain_));
   }
 
   void describe_launch() {
@@ -202,20 +201,43 @@ struct {2}Tile {{
   Candidate candidate_;
 };
 
+struct RankedChain {
+  const ChainedProducts* chain = nullptr;
+  ChainedTactic tactic;
+};
+
+std::vector<RankedChain> ranked_chains(const std::vector<ChainedProducts>& chains,
+                                       const GroupRequest& request) {
+  std::vector<RankedChain> ranked;
+  for (const ChainedProducts& chain : chains) {
+    const int64_t rows = std::max<int64_t>(evaluate(chain.middle.problem.rows, request.symbols), 1);
+    const double most_cycles = kChainedBenefitOfDoubt * cycles_apart(chain, rows, request.target);
+    for (const ChainedTactic& tactic : chained_tactics(chain, rows, request.target)) {
+      if (request.marked || tactic.cycles < most_cycles) ranked.push_back({&chain, tactic});
+    }
+  }
+  std::ranges::stable_sort(ranked, {}, [](const RankedChain& entry) { return entry.tactic.cycles; });
+  return ranked;
+}
+
+/// Whether the next step is a promising tail. That saves reading the widest tensor, so nothing shorter wins.
+bool is_better_with_next_step(const GroupRequest& request) {
+  const GroupView& group = request.group;
+  if (group.first + group.count == std::ssize(group.segment.steps)) return false;
+  std::vector<ChainedProducts> longer =
+      as_chained_products({group.program, group.segment, group.first, group.count + 1});
+  std::erase_if(longer, [](const ChainedProducts& chain) { return !chain.tail; });
+  return !ranked_chains(longer, request).empty();
+}
+
 }  // namespace
 
 std::vector<Candidate> chained_product_candidates(const GroupRequest& request) {
   if (request.target.architecture != 90) return {};
   const std::vector<ChainedProducts> chains = as_chained_products(request.group);
-  std::vector<std::pair<const ChainedProducts*, ChainedTactic>> ranked;
-  for (const ChainedProducts& chain : chains) {
-    const int64_t rows = std::max<int64_t>(evaluate(chain.middle.problem.rows, request.symbols), 1);
-    const double most_cycles = kChainedBenefitOfDoubt * cycles_apart(chain, rows, request.target);
-    for (const ChainedTactic& tactic : chained_tactics(chain, rows, request.target)) {
-      if (request.marked || tactic.cycles < most_cycles) ranked.emplace_back(&chain, tactic);
-    }
-  }
-  std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.second.cycles; });
+  std::vector<RankedChain> ranked = ranked_chains(chains, request);
+  if (ranked.empty() || (!request.marked && !ranked.front().chain->tail && is_better_with_next_step(request)))
+    return {};
   ranked.resize(std::min(ranked.size(), request.limit));
   std::vector<Candidate> candidates;
   candidates.reserve(ranked.size());

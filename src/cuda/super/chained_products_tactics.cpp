@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <tuple>
 
 #include "cuda/hopper_tactics.h"
 #include "cuda/weights.h"
@@ -21,6 +23,16 @@ constexpr double kMemoryBytesPerCycle = 2000;
 constexpr double kCachedBytes = 24 << 20;
 
 int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
+
+/// These two count a stage's lines of 128 bytes.
+int chunk_lines(const ChainedProduct& product) {
+  return static_cast<int>(product.problem.depth_steps) * product.tile_columns;
+}
+
+int input_lines(const ChainedTactic& tactic, const ChainedProducts& chain) {
+  const int head = chain.head ? chain.head->tile_columns : 0;
+  return tactic.has_halo ? std::max(head, chain.shortcut ? tactic.rows() : 0) : tactic.rows() + head;
+}
 
 int chained_registers(const ChainedTactic& tactic, const ChainedProducts& chain) {
   constexpr int kChunkWords = 16;
@@ -160,21 +172,21 @@ std::pair<int, int> ChainedTactic::halo_pieces(const ChainedProducts& chain) con
 
 int64_t ChainedTactic::items(const ChainedProducts& chain) const {
   const ChainedProduct* second = chain.second();
-  const int64_t for_chunk = 1 + (chain.shortcut ? 1 : 0) + (has_halo && chain.tail ? 1 : 0);
+  const int64_t for_chunk = 1 + (chain.shortcut ? 1 : 0) + (tail_is_apart(chain) ? 1 : 0);
   return chain.first().problem.depth_steps + (second != nullptr ? second->problem.depth_steps : 0) +
          chain.chunks() / splits * for_chunk;
 }
 
+bool ChainedTactic::tail_is_apart(const ChainedProducts& chain) const {
+  return chain.tail && chain.head &&
+         chunk_lines(chain.middle) + chain.tail->tile_columns > input_lines(*this, chain);
+}
+
 int ChainedTactic::stage_bytes(const ChainedProducts& chain) const {
-  const auto weight_rows = [](const ChainedProduct& product) {
-    return static_cast<int>(product.problem.depth_steps) * product.tile_columns;
-  };
-  const int head = chain.head ? chain.head->tile_columns : 0;
-  const int middle = weight_rows(chain.middle);
+  const int middle = chunk_lines(chain.middle);
   const int tail = chain.tail ? chain.tail->tile_columns : 0;
-  const int shortcut = chain.shortcut ? std::max(weight_rows(*chain.shortcut), rows()) : 0;
-  return kDepthBytes * (has_halo ? std::max({head, shortcut, middle, tail})
-                                 : std::max({rows() + head, shortcut, middle + tail}));
+  return kDepthBytes * std::max({input_lines(*this, chain), chain.shortcut ? chunk_lines(*chain.shortcut) : 0,
+                                 tail_is_apart(chain) ? std::max(middle, tail) : middle + tail});
 }
 
 int ChainedTactic::shared_bytes(const ChainedProducts& chain) const {
@@ -221,6 +233,12 @@ std::vector<ChainedTactic> chained_tactics(const ChainedProducts& chain, int64_t
     }
   }
   for (ChainedTactic& tactic : tactics) tactic.cycles = chained_cycles(tactic, chain, rows, target);
+  // The model knows least about which shape suits the memory, so one shape must not take all the first
+  // places.
+  std::ranges::stable_sort(tactics, {}, &ChainedTactic::cycles);
+  std::map<std::tuple<int, int, int, bool>, int> seen;
+  for (ChainedTactic& tactic : tactics)
+    tactic.cycles *= 1 + 0.05 * seen[{tactic.groups, tactic.splits, tactic.resident, tactic.has_halo}]++;
   return tactics;
 }
 

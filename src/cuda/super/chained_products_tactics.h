@@ -30,6 +30,8 @@ struct ChainedTactic {
   int consumer_registers() const;
   /// The copy engine's boxes that make up the halo's height, and the rows of each.
   std::pair<int, int> halo_pieces(const ChainedProducts& chain) const;
+  /// Whether the tail's weights have stages of their own, which makes all stages smaller.
+  bool tail_is_apart(const ChainedProducts& chain) const;
   /// The stages that a tile takes.
   int64_t items(const ChainedProducts& chain) const;
   int stage_bytes(const ChainedProducts& chain) const;
