@@ -5,7 +5,9 @@
 #include "cuda/kernel_compiler.h"
 #include "cuda/super/proposals.h"
 #include "helpers/chained_cases.h"
+#include "helpers/fused_cases.h"
 #include "passes/pipeline.h"
+#include "schedule/bind.h"
 
 namespace ferrule::testing {
 namespace {
@@ -44,6 +46,25 @@ TEST(ChainedProducts, KeepAResultOnTheChipUnlessItIsNeededOutside) {
   inner.is_output = true;
   EXPECT_EQ(chained_candidates_of(chained_case("", DType::F16, {70, 64}, {inner, {64}})).at(0).on_chip.size(),
             0);
+}
+
+TEST(ChainedProducts, TakeAFoldedNormAtEitherEndButNotBetween) {
+  const FusedCase test = mlp_between_norms();
+  const Program program = lower_for_gpu(test);
+  ASSERT_EQ(kinds_of(program.segments.at(0)), test.kinds);
+  const cuda::Target hopper;
+  const auto pair_from = [&](int first) {
+    return cuda::chained_product_candidates({{program, program.segments[0], first, 2},
+                                             hopper,
+                                             typical_values(test.model.symbols),
+                                             1,
+                                             ScopeOptions{}});
+  };
+  EXPECT_TRUE(pair_from(0).empty());
+  EXPECT_EQ(
+      cuda::KernelCompiler(hopper, DiskCache(default_cache_folder())).get(pair_from(1).at(0).source).flaw,
+      "");
+  EXPECT_TRUE(pair_from(2).empty());
 }
 
 TEST(ChainedProducts, DeclineWhatDoesNotFitTheKernel) {

@@ -6,7 +6,9 @@
 #include "cpu/backend.h"
 #include "gpu/super_kernel_test.h"
 #include "helpers/chained_cases.h"
+#include "helpers/fused_cases.h"
 #include "passes/pipeline.h"
+#include "reference/interpreter.h"
 
 namespace ferrule::testing {
 namespace {
@@ -81,6 +83,30 @@ TEST_F(ChainedProductsTest, EachKindOfTacticIsRightOnRaggedShapes) {
       if (difference.empty()) verified = actual;
     }
   }
+}
+
+TEST_F(ChainedProductsTest, TakeFoldedNormsAtBothEnds) {
+  if (device.architecture != 90) GTEST_SKIP() << "only Hopper chains products";
+  const FusedCase test = mlp_between_norms();
+  const Program program = lower_for_gpu(test);
+  ASSERT_EQ(kinds_of(program.segments.at(0)), test.kinds);
+  const cuda::Target target = cuda::target_for(device.architecture, device);
+  cuda::KernelCompiler compiler(target, DiskCache(default_cache_folder()));
+  const std::vector<Tensor> expected = reference::run(test.model, test.inputs);
+  std::set<bool> seen;
+  for (const cuda::Candidate& candidate :
+       cuda::chained_product_candidates({{program, program.segments[0], 1, 2},
+                                         target,
+                                         typical_values(test.model.symbols),
+                                         1000,
+                                         ScopeOptions{}})) {
+    if (!seen.insert(candidate.launch.cluster > 1).second) continue;
+    const std::vector<Tensor> actual = run_guarded(
+        program.schedule, *executor_for(plan_with_group(program, target, compiler, {1, &candidate})),
+        test.inputs, expected);
+    EXPECT_EQ(first_difference(expected, actual, test.tolerance), "") << candidate.launch.tactic;
+  }
+  EXPECT_FALSE(seen.empty());
 }
 
 }  // namespace

@@ -69,7 +69,8 @@ class ChainedCaseBuilder {
       body = body + (is_integer(dtype_) ? residual * like(body, 0.3) : residual);
     }
     body = activated(body, layer.activation);
-    last_ = node(Map{is_float(dtype_) ? body : cast(unary(Op::Round, body), dtype_)}, inputs, dtype_, dims_);
+    last_ = node(Map{is_float(dtype_) ? body : cast(unary(Op::Round, body), dtype_)}, inputs,
+                 layer.gives_float32 ? DType::F32 : dtype_, dims_);
   }
 
   Graph& graph() { return result_.model.graph; }
@@ -153,6 +154,8 @@ std::vector<MatrixCase> chained_cases() {
                    {{72, Reciprocal, true, true, 3, 2}, {168, Reciprocal, true}, {40, None, true}}),
       chained_case("widest_head", DType::F16, {1, 15, 14, 32},
                    {{.columns = 256, .filter = 3}, {392, Relu, true}}),
+      chained_case("float32_result", DType::F16, {70, 328},
+                   {{48}, {.columns = 264, .has_residual = true, .gives_float32 = true}}),
       chained_case("mlp", DType::BF16, {203, 96}, {{384, Gelu}, {96, None, true}}),
       chained_case("strided_input", DType::F16, {1, 21, 19, 136}, {{320, Relu, false, true, 1, 2}, {128}}),
       chained_case("int8_bottleneck", DType::I8, {2, 13, 11, 64},

@@ -21,6 +21,8 @@ struct ChainedLayer {
   int64_t shortcut_stride = 1;
   /// Whether the shortcut is the later step, and so the one that adds.
   bool shortcut_is_later = false;
+  /// Only for the last layer, in float.
+  bool gives_float32 = false;
 };
 
 /// An input of [N, H, W, C] gives convolutions, and one of [rows, depth] products. Each is one step.

@@ -97,6 +97,14 @@ class FusedBuilder {
     return finish(has_residual ? with_residual(biased, normed) : biased);
   }
 
+  FusedCase mlp_between_norms(int64_t rows) {
+    const ValueId x = exact_product({size_symbol(rows), 128}, 1);
+    const ValueId y = linear(linear(normalised(x, true), 384, 0.1), 128, 0.05);
+    const ValueId sum =
+        map({x, y}, shape_of(x), [&](At i) { return load(0, dtype_, i) + load(1, dtype_, i); });
+    return finish(linear(normalised(sum, true), 40, 0.1));
+  }
+
   FusedCase softmax(int64_t rows, int64_t length) {
     return finish(softmax_of(input({rows, length}, 20), false));
   }
@@ -356,6 +364,10 @@ std::vector<FusedCase> self_attention_cases() {
       pair("wide_heads", half, {3, 70, 136, 1, 1, 96, 64}),
       pair("wide_values", half, {2, 9, 72, 2, 1, 32, 128, Mask::None, true}),
   };
+}
+
+FusedCase mlp_between_norms() {
+  return FusedBuilder("mlp_between_norms", "matmul matmul matmul matmul", DType::F16).mlp_between_norms(203);
 }
 
 Program lower_for_gpu(const FusedCase& test, int architecture) {

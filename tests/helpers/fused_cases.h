@@ -22,6 +22,9 @@ std::vector<FusedCase> fused_cases();
 /// Each has one attention step, right behind the product that makes all its operands.
 std::vector<FusedCase> self_attention_cases();
 
+/// Four products, with a folded norm before the second and one behind the third.
+FusedCase mlp_between_norms();
+
 Program lower_for_gpu(const FusedCase& test, int architecture = 90);
 /// "matmul attention"
 std::string kinds_of(const Segment& segment);
