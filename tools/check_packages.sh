@@ -16,7 +16,8 @@ cd "$work"
 unset PYTHONPATH LD_LIBRARY_PATH FERRULE_NVRTC FERRULE_CUPTI
 # With each build folder two levels inside its sources, every route gives ccache the same paths.
 export TMPDIR=$work CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1 SKBUILD_BUILD_DIR=build/wheel
-export CMAKE_CXX_COMPILER_LAUNCHER=ccache FERRULE_CACHE_DIR=$work/cache
+# Left alone, pip and CMake would call the compiler by different names, which ccache tells apart.
+export CXX=${CXX:-g++} CMAKE_CXX_COMPILER_LAUNCHER=ccache FERRULE_CACHE_DIR=$work/cache
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 fail() {

@@ -103,7 +103,7 @@ std::string zsh_word(const std::string& text) {
 std::string zsh_specification(const std::string& flag, const OptionEntry& option) {
   if (flag.ends_with('=')) return "*" + flag + "-:value:_files";
   const bool takes_equals = option.value != OptionValue::None && flag.starts_with("--");
-  const std::string start =
+  std::string start =
       fmt::format("*{}{}[{}]", flag, takes_equals ? "=" : "", with_backslashes(option.help, "[]:\\"));
   switch (option.value) {
     case OptionValue::None: return start;
