@@ -3,10 +3,14 @@
     python examples/super_kernel/moe_model.py moe.onnx
 
 It has three layers. Each routes 4 tokens to 2 of its 16 experts, which are SwiGLU networks in int8. Metadata
-on the nodes marks a layer's router and its experts as two super kernels:
+on the nodes marks the small operators on either side of the experts' first product as super kernels:
 
-    sk1, sk3    routers, equal               sk2, sk4    experts, equal
-    sk5         a router with an option      sk6         experts with a bias
+    sk1         a router: norm, quantise, gate and top-k
+    sk3, sk5    a router behind the layer before's weighted sum; sk5's gate has a bias
+    sk2, sk4    SwiGLU and quantise, beside the experts' shares and the means of their load; equal
+    sk6         the same, with an option
+
+The grouped products fill the GPU by themselves, and are faster as launches of their own.
 """
 
 import argparse
@@ -39,6 +43,10 @@ class Writer:
     def enter_scope(self, name: str, prefix: str, options: str = "") -> None:
         self.prefix = prefix
         self.metadata = {"ferrule.super_kernel": name, "ferrule.super_kernel_options": f"strict=1:{options}"}
+
+    def leave_scope(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.metadata = {}
 
     def constant(self, values: ArrayLike, dtype: type = np.float32) -> str:
         self.weights.append(numpy_helper.from_array(np.asarray(values, dtype), f"weight{len(self.weights)}"))
@@ -74,21 +82,26 @@ def quantise_rows(w: Writer, x: str) -> tuple[str, str]:
     return w.node("QuantizeLinear", "quantise/round", steps, w.constant(1), w.constant(0, np.int8)), scale
 
 
-def gate(w: Writer, x: str) -> tuple[str, str, str]:
-    """Gives each token's experts and their shares, and the load of each expert."""
+def gate(w: Writer, x: str, has_bias: bool) -> tuple[str, str, str]:
+    """Gives each token's scores, the best of them, and the experts that have those."""
     weights = w.constant(w.random.standard_normal((WIDTH, EXPERTS)) / np.sqrt(WIDTH))
-    scores = w.node("Softmax", "gate/scores", w.node("MatMul", "gate/logits", x, weights))
+    logits = w.node("MatMul", "gate/logits", x, weights)
+    if has_bias:
+        logits = w.node("Add", "gate/bias", logits, w.constant(0.1 * w.random.standard_normal(EXPERTS)))
+    scores = w.node("Softmax", "gate/scores", logits)
     best, chosen = w.outputs("TopK", ["gate/best", "gate/chosen"], scores, w.integers(CHOSEN))
-    shares = w.node("Div", "gate/shares", best, w.node("ReduceSum", "gate/total", best, w.integers(-1)))
+    return scores, best, chosen
 
-    # What a server balances experts by: the mean score of each, and the part of the picks that it got.
+
+def expert_load(w: Writer, scores: str, chosen: str) -> str:
+    """What a server balances experts by: the mean score of each, and the part of the picks that it got."""
     picks = w.node("Reshape", "load/picks", chosen, w.integers(-1, 1))
     is_picked = w.node("Equal", "load/is_picked", picks, w.integers(*range(EXPERTS)))
     hits = w.node("Cast", "load/hits", is_picked, to=TensorProto.FLOAT)
     mean_score = w.node("ReduceMean", "load/mean_score", scores, w.integers(0))
     mean_hits = w.node("ReduceMean", "load/mean_hits", hits, w.integers(0))
     both = w.node("Concat", "load/both", mean_score, mean_hits, axis=0)
-    return chosen, shares, w.node("Transpose", "load/by_expert", both)
+    return w.node("Transpose", "load/by_expert", both)
 
 
 def grouped_product(w: Writer, name: str, x: tuple[str, str], chosen: str, shape: tuple[int, int]) -> str:
@@ -102,22 +115,20 @@ def grouped_product(w: Writer, name: str, x: tuple[str, str], chosen: str, shape
     return w.node("Mul", f"{name}/dequantise", w.node("Mul", f"{name}/by_row", floats, x[1]), column_scales)
 
 
-def experts(w: Writer, x: tuple[str, str], chosen: str, has_bias: bool) -> str:
-    up = grouped_product(w, "up", x, chosen, (WIDTH, 2 * INNER_WIDTH))
-    if has_bias:
-        biases = w.constant(0.1 * w.random.standard_normal((EXPERTS, 1, 2 * INNER_WIDTH)))
-        up = w.node("Add", "up/bias", up, w.node("Gather", "up/biases", biases, chosen))
+def swiglu(w: Writer, up: str) -> str:
     opening, value = w.outputs("Split", ["swiglu/opening", "swiglu/value"], up, axis=-1, num_outputs=2)
     swish = w.node("Mul", "swiglu/swish", opening, w.node("Sigmoid", "swiglu/sigmoid", opening))
-    inner = w.node("Mul", "swiglu/product", swish, value)
-    return grouped_product(w, "down", quantise_rows(w, inner), chosen, (INNER_WIDTH, WIDTH))
+    return w.node("Mul", "swiglu/product", swish, value)
 
 
-def mix(w: Writer, x: str, results: str, shares: str) -> str:
-    by_column = w.node("Transpose", "mix/by_column", results, perm=[0, 2, 3, 1])
-    factors = w.node("Unsqueeze", "mix/shares", shares, w.integers(1, 2))
-    weighted = w.node("Mul", "mix/weighted", by_column, factors)
-    total = w.node("ReduceSum", "mix/total", weighted, w.integers(-1), keepdims=0)
+def weigh(w: Writer, results: str, shares: str) -> str:
+    factors = w.node("Unsqueeze", "weigh/shares", shares, w.integers(2, 3))
+    return w.node("Mul", "weigh/product", results, factors)
+
+
+def mix(w: Writer, x: str, weighted: str) -> str:
+    by_column = w.node("Transpose", "mix/by_column", weighted, perm=[0, 2, 3, 1])
+    total = w.node("ReduceSum", "mix/total", by_column, w.integers(-1), keepdims=0)
     return w.node("Add", "mix/residual", x, w.node("Squeeze", "mix/rows", total, w.integers(1)))
 
 
@@ -125,15 +136,27 @@ def make_model() -> onnx.ModelProto:
     w = Writer()
     x = "tokens"
     loads = []
+    weighted = ""
     for layer in range(LAYERS):
         is_last = layer == LAYERS - 1
-        w.enter_scope(f"sk{2 * layer + 1}", f"/layer{layer}/router/", "early-start=0" if is_last else "")
+        w.enter_scope(f"sk{2 * layer + 1}", f"/layer{layer}/router/")
+        x = mix(w, x, weighted) if layer > 0 else x
         normal = rms_norm(w, x)
         quantised = quantise_rows(w, w.node("Unsqueeze", "rows", normal, w.integers(1, 2)))
-        chosen, shares, load = gate(w, normal)
+        scores, best, chosen = gate(w, normal, has_bias=is_last)
+
+        w.leave_scope(f"/layer{layer}/experts/")
+        up = grouped_product(w, "up", quantised, chosen, (WIDTH, 2 * INNER_WIDTH))
+
+        w.enter_scope(f"sk{2 * layer + 2}", f"/layer{layer}/between/", "early-start=0" if is_last else "")
+        inner = quantise_rows(w, swiglu(w, up))
+        shares = w.node("Div", "shares", best, w.node("ReduceSum", "shares/total", best, w.integers(-1)))
+        load = expert_load(w, scores, chosen)
         loads.append(helper.make_tensor_value_info(load, TensorProto.FLOAT, [EXPERTS, 2]))
-        w.enter_scope(f"sk{2 * layer + 2}", f"/layer{layer}/experts/")
-        x = mix(w, x, experts(w, quantised, chosen, has_bias=is_last), shares)
+
+        w.leave_scope(f"/layer{layer}/experts/")
+        weighted = weigh(w, grouped_product(w, "down", inner, chosen, (INNER_WIDTH, WIDTH)), shares)
+    x = mix(w, x, weighted)
     tokens, result = (
         helper.make_tensor_value_info(n, TensorProto.FLOAT, [TOKENS, WIDTH]) for n in ("tokens", x)
     )

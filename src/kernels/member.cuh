@@ -50,8 +50,8 @@ inline Seat& seat() {
 }
 
 template <class T>
-const T* advanced(const T* pointer, i64 bytes) {
-  return reinterpret_cast<const T*>(reinterpret_cast<const char*>(pointer) + bytes);
+T* advanced(T* pointer, i64 bytes) {
+  return (T*)((char*)pointer + bytes);
 }
 
 /// The shuffle tells the compiler that the whole warp agrees.

@@ -31,13 +31,16 @@ void ScopeMap::find_computing_origins(const Graph& graph) {
     if (const auto* loop = node.as<Loop>()) find_computing_origins(*loop->body);
     const auto* map = node.as<Map>();
     if (node.is_control() || (map != nullptr && only_picks_elements(map->body))) continue;
-    for (const int origin : node.origins) marks_[origin].computes = true;
+    for (const int origin : node.origins)
+      (node.as<Sort>() != nullptr ? marks_[origin].sorts : marks_[origin].computes) = true;
   }
 }
 
-ScopeMap::Mark ScopeMap::mark_of(const std::string& node) const {
+ScopeMap::Mark ScopeMap::mark_of(const std::string& node, const StepInfo& step) const {
   const auto found = origins_by_name_.find(node);
-  return found == origins_by_name_.end() ? Mark{} : marks_[found->second];
+  Mark mark = found == origins_by_name_.end() ? Mark{} : marks_[found->second];
+  mark.computes = mark.computes || (mark.sorts && step.kind == "sort");
+  return mark;
 }
 
 int ScopeMap::scope_of(const Node& node) const {
@@ -49,23 +52,27 @@ int ScopeMap::scope_of(const Node& node) const {
   return scope;
 }
 
+bool ScopeMap::does_arithmetic(const StepInfo& step) const {
+  return std::ranges::any_of(step.onnx_nodes,
+                             [&](const std::string& node) { return mark_of(node, step).computes; });
+}
+
 int ScopeMap::scope_of(const StepInfo& step) const {
   if (scopes_.empty()) return kNoScope;
-  const bool computes =
-      std::ranges::any_of(step.onnx_nodes, [&](const std::string& node) { return mark_of(node).computes; });
+  const bool computes = does_arithmetic(step);
   const auto decides = [&](const std::string& node) {
-    const Mark mark = mark_of(node);
+    const Mark mark = mark_of(node, step);
     return mark.scope != kNoScope && mark.computes == computes;
   };
-  if (decides(step.name)) return mark_of(step.name).scope;
+  if (decides(step.name)) return mark_of(step.name, step).scope;
   const auto last = std::find_if(step.onnx_nodes.rbegin(), step.onnx_nodes.rend(), decides);
-  return last == step.onnx_nodes.rend() ? kNoScope : mark_of(*last).scope;
+  return last == step.onnx_nodes.rend() ? kNoScope : mark_of(*last, step).scope;
 }
 
 bool ScopeMap::may_join(const std::vector<const Step*>& steps) const {
   int joint = kNoScope;
   for (const Step* step : steps) {
-    const int scope = scope_of(step->info);
+    const int scope = does_arithmetic(step->info) ? scope_of(step->info) : kNoScope;
     if (scopes_clash(joint, scope)) return false;
     joint = std::max(joint, scope);
   }
@@ -76,7 +83,7 @@ std::vector<std::string> ScopeMap::strays_in(const StepInfo& step) const {
   const int scope = scope_of(step);
   std::vector<std::string> strays;
   for (const std::string& node : step.onnx_nodes) {
-    const Mark mark = mark_of(node);
+    const Mark mark = mark_of(node, step);
     if (mark.computes && scopes_clash(mark.scope, scope)) strays.push_back(node);
   }
   return strays;

@@ -39,10 +39,13 @@ class ScopeMap {
   struct Mark {
     int scope = kNoScope;
     bool computes = false;
+    /// A sort is a step of its own, and other steps list its node only because they read through its slices.
+    bool sorts = false;
   };
 
   void find_computing_origins(const Graph& graph);
-  Mark mark_of(const std::string& node) const;
+  bool does_arithmetic(const StepInfo& step) const;
+  Mark mark_of(const std::string& node, const StepInfo& step) const;
 
   std::vector<MarkedScope> scopes_;
   /// By origin.

@@ -59,9 +59,9 @@ std::vector<ChainTactic> chain_tactics(const GroupRequest& request) {
   }
   const double work = work_microseconds(request);
   for (ChainTactic& tactic : tactics) {
-    const double barriers = (tactic.blocks == 1 ? 0.35 : 0.65) * request.group.count;
-    tactic.microseconds =
-        (barriers + work / tactic.blocks / tactic.slices) * (1 + 0.1 * static_cast<double>(tactic.choice));
+    const double barriers = (tactic.blocks == 1 ? 0.35 : 0.6) * request.group.count;
+    tactic.microseconds = (barriers + 2 * work / tactic.blocks / tactic.slices) *
+                          (1 + 0.1 * static_cast<double>(tactic.choice));
   }
   std::ranges::stable_sort(tactics, {}, &ChainTactic::microseconds);
   return tactics;
@@ -89,6 +89,8 @@ class ChainWriter {
       kernels_.push_back(member_kernel(
           {group_.program, group_.segment, step},
           {small, symbols, int64_t{tactic.blocks} * tactic.threads, choice, tactic.slices > 1}));
+      if (tactic.slices > 1)
+        point_rows_at_slice(kernels_.back(), {group_.program, group_.segment, step}, slice);
       threads_ = std::min(threads_, most_threads_beside(kernels_.back()) / 32 * 32);
     }
     for (const Candidate& kernel : kernels_) threads_ = std::max(threads_, kernel.launch.threads);
@@ -99,8 +101,8 @@ class ChainWriter {
     const int64_t largest = !tactic_.keeps_on_chip ? 0
                             : tactic_.blocks > 1   ? kLargestClusterTensor
                                                    : most_bytes_;
-    ChainMemory memory(group_, kernels_,
-                       {tactic_.blocks, team_area_, most_bytes_, largest, tactic_.slices > 1}, writer_);
+    ChainMemory memory(group_, kernels_, {tactic_.blocks, team_area_, most_bytes_, largest, tactic_.slices},
+                       writer_);
     const std::string members = call_members(memory);
     std::string body = fmt::format("  const member::Chain<{}, {}> chain(ticks);\n", tactic_.blocks, threads_);
     if (tactic_.slices > 1) body += "  const int slice = chain.slice();\n";

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda/super/slices.h"
 #include "cuda/weights.h"
 
 namespace ferrule::cuda {
@@ -30,8 +31,9 @@ ChainMemory::ChainMemory(const GroupView& group, std::span<const Candidate> kern
       if (is_new) buffers_and_slots.emplace_back(entry->first, group.first_slot(position) + slot);
     }
   }
+  const std::set<int> sliced = room.slices > 1 ? evenly_sliced_buffers(group, room.slices) : std::set<int>();
   for (const auto& [buffer, slot] : buffers_and_slots) {
-    if (is_plain[buffer]) place_tensor(buffer, slot);
+    if (is_plain[buffer] && (room.slices == 1 || sliced.contains(buffer))) place_tensor(buffer, slot);
   }
 }
 
@@ -47,10 +49,11 @@ void ChainMemory::place_tensor(int buffer, int slot) {
   const auto writers =
       std::ranges::count_if(std::span(group_.segment.steps).subspan(group_.first, group_.count), is_writer);
   // A copy out would cover the parts that other steps write.
-  if (!is_inner && (size.has_symbols() || room_.has_slices ||
+  if (!is_inner && (size.has_symbols() ||
                     (writers > 0 && writers != std::ranges::count_if(group_.segment.steps, is_writer))))
     return;
-  const int64_t bytes = size.bounds().max;
+  const int64_t bytes = size.bounds().max / room_.slices;
+  if (writers == 0 && room_.slices > 1 && bytes % 16 != 0) return;
   const auto offset =
       reserve(bytes, is_inner ? room_.largest_tensor : std::min(room_.largest_tensor, kLargestCopiedTensor));
   if (!offset) return;
@@ -59,6 +62,10 @@ void ChainMemory::place_tensor(int buffer, int slot) {
   const int owner = number % room_.blocks;
   tensors_[buffer] = writers == 0 ? fmt::format("chain.staged({})", *offset)
                                   : fmt::format("chain.tensor({}, {})", owner, *offset);
+  const auto moved = [&](const std::string& address, int64_t step) {
+    return room_.slices > 1 ? fmt::format("member::advanced({}, i64{{slice}} * {})", address, step) : address;
+  };
+  tensors_[buffer] = moved(tensors_[buffer], -bytes);
   if (is_inner) {
     never_written_.push_back(slot);
     return;
@@ -66,11 +73,11 @@ void ChainMemory::place_tensor(int buffer, int slot) {
   const std::string name = fmt::format("tensor{}", number);
   writer_.add_parameter({"void*", name}, runtime::Address{slot});
   if (writers == 0) {
-    fetch_inputs_ += fmt::format("  chain.stage({}, {}, {});\n", name, bytes, *offset);
+    fetch_inputs_ += fmt::format("  chain.stage({}, {}, {});\n", moved(name, bytes), bytes, *offset);
   } else {
     const std::string_view word = bytes % 16 == 0 ? "Vector<u32, 4>" : bytes % 4 == 0 ? "u32" : "u8";
-    publish_results_ +=
-        fmt::format("  chain.publish<{}>({}, {}, {}, {}, {});\n", word, name, bytes, owner, *offset, number);
+    publish_results_ += fmt::format("  chain.publish<{}>({}, {}, {}, {}, {});\n", word, moved(name, bytes),
+                                    bytes, owner, *offset, number);
   }
 }
 

@@ -15,8 +15,8 @@ struct ChainRoom {
   int begin = 0;
   int end = 0;
   int64_t largest_tensor = 0;
-  /// A slice has only its own part of each result.
-  bool has_slices = false;
+  /// Each keeps only its own part of a tensor.
+  int slices = 1;
 };
 
 class ChainMemory {

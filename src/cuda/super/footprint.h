@@ -17,6 +17,9 @@ struct Accesses {
   Footprint stores;
 };
 
+/// For a Sort or a Prefix, whose input and result are both its rows, one after the other.
+std::optional<int> row_input_slot(const Step& step);
+
 Accesses whole_buffers(const Step& step);
 bool may_read(const Accesses& reader, const Accesses& writer);
 

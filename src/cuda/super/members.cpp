@@ -83,15 +83,16 @@ const Candidate* first_member_in(std::span<const Candidate> ranked) {
 Candidate member_kernel(const StepView& view, const MemberRequest& request) {
   const Step& step = view.step;
   const bool is_matrix = step.as<ConvAnchor>() != nullptr || step.as<MatMulAnchor>() != nullptr;
-  const bool is_slight =
-      is_matrix && has_few_rows(step, request.symbols) &&
-      evaluate(step.info.flops, request.symbols) < kMostGenericFlopsPerThread * request.busy_threads;
+  const bool is_thin = is_matrix && has_few_rows(step, request.symbols);
+  const bool is_slight = is_thin && evaluate(step.info.flops, request.symbols) <
+                                        kMostGenericFlopsPerThread * request.busy_threads;
   for (const size_t depth : kMemberSearchDepths) {
     if (is_matrix ? is_slight : step.as<AttentionAnchor>() == nullptr) break;
     std::vector<Candidate> ranked = list_candidates(view, request.target, request.symbols, depth).ranked;
     // The generic ones among them are ranked for a whole GPU.
-    std::erase_if(ranked,
-                  [](const Candidate& kernel) { return !kernel.launch.tensor_cores && !is_tiled(kernel); });
+    std::erase_if(ranked, [&](const Candidate& kernel) {
+      return !kernel.launch.tensor_cores && (!is_tiled(kernel) || is_thin);
+    });
     if (auto kernel = chosen_member(std::move(ranked), request)) return std::move(*kernel);
   }
   for (const size_t depth : {request.choice + 1, kMemberSearchDepths[0], kMemberSearchDepths[1]}) {
@@ -182,13 +183,13 @@ MemberWriter::Call MemberWriter::add_member(const Candidate& kernel, const TeamP
     const std::optional<std::string> other =
         address != nullptr && redirect ? redirect(parameter, address->buffer) : std::nullopt;
     passed.push_back(other.value_or(parameter.name));
-    if (other) continue;
     if (has_slices_ && address != nullptr && address->byte_offset.has_symbols()) {
       const int64_t first = at_slice(address->byte_offset, 0);
-      passed.back() = fmt::format("member::advanced({}, i64{{slice}} * {})", parameter.name,
+      passed.back() = fmt::format("member::advanced({}, i64{{slice}} * {})", passed.back(),
                                   at_slice(address->byte_offset, 1) - first);
       address->byte_offset = first;
     }
+    if (other) continue;
     if (std::holds_alternative<runtime::TensorMap>(argument)) {
       map_parameters_.push_back(parameter);
       map_arguments_.push_back(argument);

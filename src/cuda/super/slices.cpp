@@ -15,7 +15,8 @@ std::optional<int> axis_to_slice(const Step& step) {
   if (found == step.order.end() || row_totals_of(step) || summed_span(step) > 0) return std::nullopt;
   bool is_free = step.as<NoAnchor>() != nullptr || step.as<Reduce>() != nullptr;
   if (step.as<ConvAnchor>() != nullptr || step.as<NormAnchor>() != nullptr) is_free = *found == 0;
-  if (step.as<MatMulAnchor>() != nullptr) is_free = *found + 1 < std::ssize(step.domain);
+  if (step.as<MatMulAnchor>() != nullptr || (row_input_slot(step) && std::ranges::is_sorted(step.order)))
+    is_free = *found + 1 < std::ssize(step.domain);
   return is_free ? std::optional(*found) : std::nullopt;
 }
 
@@ -30,13 +31,16 @@ bool has_fixed_sizes(const StepView& view) {
          (!is_matrix || is_fixed(as_reduction(view.segment, view.step).body));
 }
 
+Accesses accesses_of_slice(const StepView& view, int slice, int count) {
+  const int64_t points = product(view.step.domain).as_integer().value_or(0) / count;
+  return AccessFinder(view).of_points(slice * points, (slice + 1) * points - 1);
+}
+
 bool are_independent(const GroupView& group, int count) {
   std::vector<std::vector<Accesses>> by_member(group.count);
   for (int position = 0; position < group.count; ++position) {
-    const AccessFinder finder(group.member(position));
-    const int64_t points = product(group.member(position).step.domain).as_integer().value_or(0) / count;
     for (int slice = 0; slice < count; ++slice)
-      by_member[position].push_back(finder.of_points(slice * points, (slice + 1) * points - 1));
+      by_member[position].push_back(accesses_of_slice(group.member(position), slice, count));
     for (int earlier = 0; earlier < position; ++earlier) {
       for (int pair = 0; pair < count * count; ++pair) {
         if (pair / count != pair % count &&
@@ -61,6 +65,37 @@ int independent_slices(const GroupView& group, int limit) {
   int count = static_cast<int>(std::min<int64_t>(common, limit));
   while (count > 1 && common % count != 0) --count;
   return count > 1 && are_independent(group, count) ? count : 1;
+}
+
+std::set<int> evenly_sliced_buffers(const GroupView& group, int count) {
+  std::map<int, bool> is_even;
+  for (int position = 0; position < group.count; ++position) {
+    for (int slice = 0; slice < count; ++slice) {
+      const Accesses accesses = accesses_of_slice(group.member(position), slice, count);
+      for (const Footprint* footprint : {&accesses.loads, &accesses.stores}) {
+        for (const auto& [buffer, offsets] : *footprint) {
+          const int64_t elements =
+              product(group.segment.memory.buffers[buffer].shape).as_integer().value_or(0);
+          const int64_t part = elements / count;
+          bool& even = is_even.try_emplace(buffer, elements % count == 0).first->second;
+          even = even && offsets.min >= slice * part && offsets.max < (slice + 1) * part;
+        }
+      }
+    }
+  }
+  std::set<int> buffers;
+  for (const auto& [buffer, even] : is_even) {
+    if (even) buffers.insert(buffer);
+  }
+  return buffers;
+}
+
+void point_rows_at_slice(Candidate& kernel, const StepView& part, const Expr& slice) {
+  for (runtime::Argument& argument : kernel.launch.arguments) {
+    auto* address = std::get_if<runtime::Address>(&argument);
+    if (address != nullptr && row_input_slot(part.step))
+      address->byte_offset = slice * product(part.step.domain) * size_of(part.buffer(address->buffer).dtype);
+  }
 }
 
 Step slice_of(const Step& step, int count, const Expr& slice) {
