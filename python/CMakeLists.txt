@@ -2,7 +2,7 @@
 set(package ${PROJECT_BINARY_DIR}/python/ferrule)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(ferrule_python NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(ferrule_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_options(ferrule_python PRIVATE ${FERRULE_WARNINGS})
 target_link_libraries(ferrule_python PRIVATE ferrule_api ferrule_profile_import ferrule_profile_render)

@@ -29,6 +29,7 @@ thread_local NativeCall* current_call = nullptr;
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 std::string name_from(nb::handle name) {
+  if (std::string text; nb::try_cast(name, text, false)) return text;
   PyObject* bytes = PyUnicode_AsEncodedString(nb::str(name).ptr(), "utf-8", "surrogateescape");
   if (bytes == nullptr) throw nb::python_error();
   return text_of(nb::steal<nb::bytes>(bytes));

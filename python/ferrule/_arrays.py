@@ -1,6 +1,7 @@
 """The kinds of array that a run takes and returns. No library is imported until one of its arrays is seen."""
 
 import functools
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -73,18 +74,20 @@ class _Torch(Kind):
         self._raw_stream = getattr(
             torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
         )
-        self._examples: dict[tuple[str, int], Any] = {}
         self.library = ArrayLibrary(
             torch.Tensor, self._to_dlpack, torch.Tensor.is_neg, self._raw_stream, self._maker, self.adopt
         )
 
     def _maker(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Callable[[], Any]:
-        # `torch.empty` spends most of its time on its keywords.
-        if (dtype, gpu) not in self._examples:
-            self._examples[dtype, gpu] = self._torch.empty(
-                0, dtype=getattr(self._torch, dtype), device=f"cuda:{gpu}"
-            )
-        return functools.partial(self._examples[dtype, gpu].new_empty, shape)
+        torch, element = self._torch, getattr(self._torch, dtype)
+        empty = functools.partial(torch.empty, shape, dtype=element, device=gpu)
+        try:
+            # What PyTorch's own compiled code allocates with, on the current GPU, in a fifth of the time.
+            quick, current_gpu = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
+        except AttributeError:
+            return empty
+        strides = tuple(math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape)))
+        return lambda: quick(shape, strides, element) if current_gpu() == gpu else empty()
 
     def on_gpu(self, array: Any) -> bool:
         return array.is_cuda

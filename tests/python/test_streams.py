@@ -174,6 +174,18 @@ def test_a_failure_on_the_gpu_surfaces_once_in_wait_or_in_a_later_run(lookup, li
     lookup.wait()
 
 
+def test_results_are_ordinary_tensors_of_pytorchs_allocator(engine, device):
+    torch = Torch(device).torch
+    x = torch.zeros(64, WIDTH, device=device)
+    gc.collect()
+    for _ in range(2):
+        before = torch.cuda.memory_allocated()
+        y = engine.run({"x": x})["y"]
+        assert torch.cuda.memory_allocated() == before + x.nbytes
+        assert y.stride() == x.stride()
+        del y
+
+
 def test_a_run_may_be_part_of_the_callers_graph(engine, device):
     library = Torch(device)
     pairs = cases(engine, 3)
