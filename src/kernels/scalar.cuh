@@ -17,23 +17,19 @@ inline float round_to_bfloat(float a) { return widen(narrow<BFloat>(a)); }
 
 inline float approximate_exp(float a) { return approximate_exp2(a * 1.44269504F); }
 
-/// log2(erfc(t * scale)) / t, fitted so that erfc is within 1e-6. It falls without bound.
-inline float erfc_exponent(float t, float scale) {
-  const float square = scale * scale;
-  float sum = fmaf(-0.0029441598F * square * square * scale, t, 0.029590048F * square * square);
-  sum = fmaf(sum, t, -0.14866564F * square * scale);
-  return fmaf(fmaf(sum, t, -0.91850936F * square), t, -1.627889F * scale);
-}
-
-/// gelu(x) = max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2
+/// gelu(x) = max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2. The logarithm of erfc is fitted so that the error is
+/// below 1.3e-5 min(|x|, 1), a tenth of what rounding does to a positive result. The fit turns back beyond 8.
 inline float approximate_gelu(float x) {
-  const float t = fminf(fabsf(x), 12);
-  return fmaf(-t, approximate_exp2(fmaf(erfc_exponent(t, 0.70710678F), t, -1)), larger_or_nan(x, 0));
+  const float t = fminf(fabsf(x), 8);
+  const float slope = fmaf(fmaf(fmaf(0.004473369F, t, -0.04720702F), t, -0.4628641F), t, -1.1503982F);
+  return fmaf(-t, approximate_exp2(fmaf(slope, t, -1)), larger_or_nan(x, 0));
 }
 
+/// log2(erfc(t)) / t is fitted so that the error is below 1e-6. It falls without bound.
 inline float approximate_erf(float a) {
   const float t = fabsf(a);
-  return copysignf(1 - approximate_exp2(erfc_exponent(t, 1) * t), a);
+  const float inner = fmaf(fmaf(-0.0029441598F, t, 0.029590048F), t, -0.14866564F);
+  return copysignf(1 - approximate_exp2(fmaf(fmaf(inner, t, -0.91850936F), t, -1.627889F) * t), a);
 }
 
 template <class T>
