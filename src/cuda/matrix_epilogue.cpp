@@ -261,6 +261,7 @@ class EpilogueWriter {
   static constexpr bool kTouchesMemory = {};
   static constexpr int kSummedSpan = {};
   static constexpr int kStagedBytes = {};
+  static constexpr int kTotalledSpans = {};
   struct alignas(16) PerColumn {{{} }};
   struct PerElement {{{} }};
   struct PerRow {{{} }};
@@ -297,7 +298,8 @@ class EpilogueWriter {
 }};
 )",
                     result_.addend.has_value(), touches_memory, result_.summed_span,
-                    result_.result ? size_of(result_.result->dtype) : 2, column_fields_, element_fields_,
+                    result_.result ? size_of(result_.result->dtype) : 2,
+                    row_totals_of(view_.step).value_or(RowTotals{}).spans, column_fields_, element_fields_,
                     row_fields_, declarations(result_.parameters, ";\n  "), columns_.code(), share_code_,
                     rows_.code(), row_stores_.code(), elements_.code(), spans_.code(), value_type(sum_type()),
                     takes_rows_ ? ", const PerRow& own_row" : "", finish_.code());

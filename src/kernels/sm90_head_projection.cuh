@@ -99,26 +99,6 @@ class HeadProjection {
     }
   }
 
-  void load_columns(HeadItem item) const {
-    if (lane() < kColumns / 8) operands_[lane()] = epilogue_.load_columns(product_octet(item, lane()));
-    __syncwarp();
-  }
-
-  /// The item of a row's first head makes its stores.
-  void load_rows(HeadItem item) {
-    const Vector<float, 2> shares[2] = {epilogue_.load_share(product_row(item, 0)),
-                                        epilogue_.load_share(product_row(item, 1))};
-#pragma unroll
-    for (int half = 0; half < 2; ++half)
-      rows_[half] = epilogue_.load_row(product_row(item, half), shares[half]);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      if (item.head == 0 && lane() % 4 == 0 && exists(item, half))
-        epilogue_.store_row(product_row(item, half), rows_[half]);
-    }
-    __syncwarp();
-  }
-
   /// Starts a step, and waits for all that was started before it.
   void multiply_step(Sums& sums, int step) {
     const u32 stage = ring_ + turn_ % kStages * kStageBytes;
@@ -135,9 +115,19 @@ class HeadProjection {
     ++turn_;
   }
 
-  void multiply_from(Sums& sums, int first_step) {
+  /// Runs an item's remaining steps, and gets what its epilogue needs. A load may be stuck behind a whole
+  /// ring of stages, so none is used before the last step.
+  void multiply_from(Sums& sums, HeadItem item, int first_step) {
+    PerColumn constants = {};
+    if (lane() < kColumns / 8) constants = epilogue_.load_columns(product_octet(item, lane()));
+    const Vector<float, 2> shares[2] = {epilogue_.load_share(product_row(item, 0)),
+                                        epilogue_.load_share(product_row(item, 1))};
+    __syncwarp();
 #pragma unroll 1
     for (int step = first_step; step < Tile::kSteps; ++step) multiply_step(sums, step);
+    if (lane() < kColumns / 8) operands_[lane()] = constants;
+    load_rows(item, shares);
+    __syncwarp();
     wgmma_wait<0>();
     pin(sums[0]);
     release_previous();
@@ -168,6 +158,18 @@ class HeadProjection {
   int product_octet(HeadItem item, int octet) const {
     const int part = min(octet / (Tile::kHead / 8), 2);
     return problem_.first_column(item.head, part) / 8 + octet - part * (Tile::kHead / 8);
+  }
+
+  /// The item of a row's first head makes its stores.
+  void load_rows(HeadItem item, const Vector<float, 2> (&shares)[2]) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      rows_[half] = epilogue_.load_row(product_row(item, half), shares[half]);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (item.head == 0 && lane() % 4 == 0 && exists(item, half))
+        epilogue_.store_row(product_row(item, half), rows_[half]);
+    }
   }
 
   void load_weights(u32 stage, const char* weights, int step, int head) const {

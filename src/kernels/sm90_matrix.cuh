@@ -35,6 +35,11 @@ class MatrixKernel {
   using PerColumn = typename Epilogue::PerColumn;
   using Mine = Octets<Tile>;
   using Sum = typename Tile::Sum;
+  /// A group that has to wait for its turn can spare the time, and seldom the registers.
+  static constexpr bool kSharesColumnsEarly =
+      Tile::kPingPong &&
+      !(kHasLateRows<Epilogue> && Tile::kTradesRegisters && Tile::kBlocks * kColumns <= 256);
+  using Shares = Vector<float, 2>[Mine::kPerSpan];
   using Rows = typename Epilogue::PerRow[Mine::kPerSpan];
 
   struct Ring {
@@ -214,8 +219,9 @@ class MatrixKernel {
     }
   }
 
+  template <class Work>
   void multiply(Sum (&sums)[Tile::kBlocks][kColumns / 2], int steps, Ring& ring, int warp, int lane,
-                bool hands_over) const {
+                bool hands_over, Work during_last_step) const {
     int previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, previous = ring.stage, ring.advance()) {
@@ -238,21 +244,21 @@ class MatrixKernel {
       if (step > 0) release(previous, lane);
     }
     if (hands_over) pass_turn(1 - warp / 4);
+    during_last_step();
     wgmma_wait<0>();
 #pragma unroll
     for (auto& block : sums) pin(block);
     release(previous, lane);
   }
 
+  int row_of(Corner corner, int warp, int i) const {
+    return min(corner.row + Mine::row(warp, i), problem_.rows - 1);
+  }
+
   /// The tile of a row's first columns makes its stores.
-  void load_rows(Rows& rows, const Epilogue& epilogue, Corner corner, int warp) const {
-    const auto row_of = [&](int i) { return min(corner.row + Mine::row(warp, i), problem_.rows - 1); };
-    // All loads are under way before the first is waited for.
-    Vector<float, 2> shares[Mine::kPerSpan];
+  void load_rows(Rows& rows, const Shares& shares, const Epilogue& epilogue, Corner corner, int warp) const {
 #pragma unroll
-    for (int i = 0; i < Mine::kPerSpan; ++i) shares[i] = epilogue.load_share(row_of(i));
-#pragma unroll
-    for (int i = 0; i < Mine::kPerSpan; ++i) rows[i] = epilogue.load_row(row_of(i), shares[i]);
+    for (int i = 0; i < Mine::kPerSpan; ++i) rows[i] = epilogue.load_row(row_of(corner, warp, i), shares[i]);
     if (corner.column != 0 || threadIdx.x % 4 != 0) return;
 #pragma unroll
     for (int i = 0; i < Mine::kPerSpan; ++i) {
@@ -269,12 +275,11 @@ class MatrixKernel {
     const int stride = kTeams * blocks_.count();
     for (int tile = first_tile; tile < tiles_; tile += stride) {
       Corner corner = corner_of(tile);
-      // Each lane fetches the constants of eight columns now, and shares them after the main loop. A group
-      // that has to wait for its turn can spare the time and not the registers.
+      // Each lane fetches the constants of eight columns now, and shares them after the main loop.
       PerColumn fetched = {};
       if (lane < kColumns / 8 && corner.column + lane * 8 < problem_.columns)
         fetched = epilogue.load_columns(corner.column / 8 + lane);
-      if (Tile::kPingPong && lane < kColumns / 8) operands[lane] = fetched;
+      if (kSharesColumnsEarly && lane < kColumns / 8) operands[lane] = fetched;
       compute_now(corner.row, corner.column);
       const bool is_first = tile == first_tile;
       if (is_first) {
@@ -282,8 +287,12 @@ class MatrixKernel {
         await_previous_kernel();
       }
       output.begin(corner, is_first);
+      // All loads are under way before the first is waited for.
+      Shares shares;
+#pragma unroll
+      for (int i = 0; i < Mine::kPerSpan; ++i) shares[i] = epilogue.load_share(row_of(corner, warp, i));
       Rows rows;
-      load_rows(rows, epilogue, corner, warp);
+      if constexpr (!kHasLateRows<Epilogue>) load_rows(rows, shares, epilogue, corner, warp);
       __syncwarp();
 
       Sum sums[Tile::kBlocks][kColumns / 2];
@@ -292,14 +301,19 @@ class MatrixKernel {
         await_turn(team);
       }
       const bool hands_over = Tile::kPingPong && tile + blocks_.count() < tiles_;
-      multiply(sums, kHolds ? shortcut_.depth_steps : steps_, ring, warp, lane, hands_over && !kHolds);
+      multiply(sums, kHolds ? shortcut_.depth_steps : steps_, ring, warp, lane, hands_over && !kHolds, [&] {
+        if constexpr (kHasLateRows<Epilogue>) {
+          load_rows(rows, shares, epilogue, corner, warp);
+          __syncwarp();
+        }
+      });
 
-      if (!Tile::kPingPong && lane < kColumns / 8) operands[lane] = fetched;
+      if (!kSharesColumnsEarly && lane < kColumns / 8) operands[lane] = fetched;
       if (tile + stride < tiles_) output.anticipate([&] { return corner_of(tile + stride); });
       __syncwarp();
       if constexpr (kHolds) {
         const auto held = epilogue.hold(corner, warp, sums, operands, rows);
-        multiply(sums, problem_.depth_steps, ring, warp, lane, hands_over);
+        multiply(sums, problem_.depth_steps, ring, warp, lane, hands_over, [] {});
         output.finish(corner, held.beside(sums).pairs, operands, rows);
       } else {
         output.finish(corner, sums, operands, rows);

@@ -78,10 +78,18 @@ Vector<float, 2> share_of_spans(const float* sums, int row, i64 rows) {
   for (int first = 0; first < kSpans; first += 4) {
     const int span = first + threadIdx.x % 4;
     const auto pair = load_vector<2>(sums, (span * rows + row) * 2, kSpans % 4 == 0 || span < kSpans);
-    totals = {{totals[0] + pair[0], totals[1] + pair[1]}};
+    totals = first == 0 ? pair : Vector<float, 2>{{totals[0] + pair[0], totals[1] + pair[1]}};
   }
   return totals;
 }
+
+/// Whether a thread's share is one load. That may be stuck behind a whole ring of stages, so it is better
+/// used after the main loop than waited for before.
+template <class Epilogue>
+inline constexpr bool kHasLateRows = requires {
+  requires Epilogue::kTotalledSpans >
+  0 && Epilogue::kTotalledSpans <= 4;
+};
 
 /// The whole warp must call it.
 inline Vector<float, 2> total_in_quad(Vector<float, 2> totals) {

@@ -30,7 +30,8 @@ class SelfAttentionKernel {
   static_assert(!Tile::kOverlaps || Tile::kSteps > kOverlappedSteps);
 
  public:
-  /// Shared memory: keys, values, the projection's own, two barriers. `reversed` is as in MatrixProblem.
+  /// Shared memory: keys, values, the projection's own, two barriers and an unread word. `reversed` is as in
+  /// MatrixProblem.
   SelfAttentionKernel(char* shared, const Epilogue& epilogue, const Problem& problem, bool reversed)
       : problem_(problem),
         // The shuffle tells the compiler that the whole warp agrees.
@@ -67,7 +68,6 @@ class SelfAttentionKernel {
   static int lane() { return threadIdx.x % 32; }
 
   void consume(u64* ticks) {
-    projection_.load_columns(projection_.item_of(0));
     await_previous_kernel();
     MemberClock clock(ticks);
     if constexpr (Tile::kOverlaps) {
@@ -81,10 +81,8 @@ class SelfAttentionKernel {
 #pragma unroll 1
     for (u32 round = 0; projection_.has_round(round); ++round) {
       const HeadItem item = projection_.item_of(round);
-      if (round > 0) projection_.load_columns(item);
-      projection_.load_rows(item);
       Sums sums;
-      projection_.multiply_from(sums, 0);
+      project(sums, item, 0);
       Queries queries;
       share_out(queries, sums, item, round);
       clock.lap(0);
@@ -95,9 +93,8 @@ class SelfAttentionKernel {
 
   void take_items_overlapped(MemberClock& clock) {
     HeadItem item = projection_.item_of(0);
-    projection_.load_rows(item);
     Sums sums;
-    projection_.multiply_from(sums, 0);
+    project(sums, item, 0);
     Queries queries;
     u32 round = 0;
 #pragma unroll 1
@@ -107,14 +104,28 @@ class SelfAttentionKernel {
       attend(queries, item, round, [&](int step) { projection_.multiply_step(sums, step); });
       projection_.multiply_step(sums, kOverlappedSteps);
       item = projection_.item_of(round + 1);
-      projection_.load_columns(item);
-      projection_.load_rows(item);
-      projection_.multiply_from(sums, kOverlappedSteps + 1);
+      project(sums, item, kOverlappedSteps + 1);
     }
     clock.lap(0);
     attend(queries, item, round, [](int /*step*/) { wgmma_wait<0>(); });
     // Each attention that ran beside a product is taken to have been as long as this one.
     clock.lap(1, round + 1);
+  }
+
+  int batch_of(HeadItem item) const { return projection_.own_sequence(item) * Tile::kHeads + item.head; }
+
+  /// Also scores a few keys, only to bring a padding mask into the multiprocessor's cache in good time.
+  void project(Sums& sums, HeadItem item, int first_step) {
+    float probe[2] = {};
+    if constexpr (Tile::kScale == 0) {
+      const int last = problem_.key_count() - 1;
+      problem_.score(batch_of(item), min(projection_.own_token(0), last),
+                     min(lane() * Tile::kKeys / 64, last / 2), probe);
+    }
+    projection_.multiply_from(sums, item, first_step);
+    // An empty statement would not keep the assembler from dropping the loads.
+    if constexpr (Tile::kScale == 0)
+      asm volatile("st.shared.f32 [%0], %1;" ::"r"(keys_read_[1].address), "f"(probe[0]));
   }
 
   /// Finishes the product. Keys and values come first, since other warps wait for them.
@@ -156,7 +167,7 @@ class SelfAttentionKernel {
   template <class Meanwhile>
   void attend(const Queries& queries, HeadItem item, u32 round, Meanwhile meanwhile) const {
     constexpr int kPairs = Scores<Tile>::kPairs;
-    const int batch = projection_.own_sequence(item) * Tile::kHeads + item.head;
+    const int batch = batch_of(item);
     const u32 keys = keys_ + projection_.own_place() * (kBoxBytes / Tile::kSequences);
     meanwhile(0);
     Scores<Tile> scores;
