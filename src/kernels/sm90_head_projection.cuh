@@ -1,8 +1,7 @@
 // The product that makes one attention head's queries, keys and values, for `kSequences` sequences: an item.
 //
 // A block strides over the items. A producer warp fills a ring with their rows and the head's columns of
-// weights, and each warp group multiplies 64 rows. With `kSharers` of 2, a cluster takes one head of more
-// sequences, and each block loads half its weights for both.
+// weights, and each warp group multiplies 64 rows.
 #pragma once
 
 #include "sm90_octets.cuh"
@@ -19,7 +18,6 @@ class HeadProjection {
   static constexpr int kWarps = 4 * Tile::kGroups;
   static constexpr int kRows = 64 * Tile::kGroups;
   static constexpr int kSequenceRows = kRows / Tile::kSequences;
-  static constexpr int kSharers = Tile::kSharers;
   static constexpr int kStages = Tile::kStages;
   /// The queries', the keys' and the values'.
   static constexpr int kColumns = Tile::kColumns;
@@ -43,13 +41,12 @@ class HeadProjection {
         full_{ring_ + kSharedBytes - 2 * kStages * 8},
         empty_(full_[kStages]),
         length_(problem.key_count()),
-        items_((problem.sequence_count() + Tile::kSequences * kSharers - 1) / (Tile::kSequences * kSharers) *
-               Tile::kHeads) {}
+        items_((problem.sequence_count() + Tile::kSequences - 1) / Tile::kSequences * Tile::kHeads) {}
 
   void set_up() const {
     if (threadIdx.x >= kStages) return;
     full_[threadIdx.x].initialize(1);
-    empty_[threadIdx.x].initialize(kWarps * kSharers);
+    empty_[threadIdx.x].initialize(kWarps);
   }
 
   bool has_round(u32 round) const { return blockIdx.x + round * gridDim.x < items_; }
@@ -57,7 +54,7 @@ class HeadProjection {
   HeadItem item_of(u32 round) const {
     u32 number = blockIdx.x + round * gridDim.x;
     if (reversed_) number = items_ - 1 - number;
-    return {static_cast<int>(number / Tile::kHeads * kSharers + sharer()) * Tile::kSequences,
+    return {static_cast<int>(number / Tile::kHeads) * Tile::kSequences,
             static_cast<int>(number % Tile::kHeads)};
   }
 
@@ -148,7 +145,6 @@ class HeadProjection {
   }
 
  private:
-  static int sharer() { return kSharers > 1 ? blockIdx.y : 0; }
   static int lane() { return threadIdx.x % 32; }
 
   /// A row that does not exist is the nearest one that does.
@@ -176,22 +172,15 @@ class HeadProjection {
     full_[stage].arrive_and_expect(kStageBytes);
 #pragma unroll
     for (int part = 0; part < 3; ++part) {
-      const int share = (part < 2 ? Tile::kHead : Tile::kValue) * 128 / kSharers;
+      const int bytes = (part < 2 ? Tile::kHead : Tile::kValue) * 128;
       const i64 column = i64{step} * Tile::kPaddedColumns + problem_.first_column(head, part);
-      load_bytes<kSharers>(
-          ring_ + stage * kStageBytes + (kRows + part * Tile::kHead) * 128 + sharer() * share,
-          weights + column * 128 + sharer() * share, share, full_[stage]);
+      load_bytes<1>(ring_ + stage * kStageBytes + (kRows + part * Tile::kHead) * 128, weights + column * 128,
+                    bytes, full_[stage]);
     }
   }
 
   void release_previous() const {
-    if (lane() >= kSharers) return;
-    const Barrier empty = empty_[(turn_ - 1) % kStages];
-    if constexpr (kSharers > 1) {
-      empty.arrive_in_block(lane());
-    } else {
-      empty.arrive();
-    }
+    if (lane() == 0) empty_[(turn_ - 1) % kStages].arrive();
   }
 
   const Epilogue& epilogue_;

@@ -46,11 +46,9 @@ class SelfAttentionKernel {
     projection_.set_up();
     if (threadIdx.x < 2) keys_written_[threadIdx.x].initialize(kWarps);
     if (threadIdx.x == 32) prefetch(input);
-    if constexpr (Tile::kSharers > 1) publish_barriers_to_cluster();
     fence_async_proxy();
     __syncthreads();
     start_next_kernel();
-    if constexpr (Tile::kSharers > 1) cluster_sync();
 
     if (warp_ >= kWarps) {
       if constexpr (Tile::kGroups > 1) shrink_registers_to<Tile::kGroups == 2 ? 40 : 32>();
@@ -60,8 +58,6 @@ class SelfAttentionKernel {
       if (warp_ == 0) prefetch_share_to_l2(next_weights, next_bytes);
       consume(threadIdx.x == 0 ? ticks : nullptr);
     }
-    // The other block still lets go of stages here.
-    if constexpr (Tile::kSharers > 1) cluster_sync();
   }
 
  private:

@@ -32,8 +32,6 @@ struct SelfAttentionTactic {
   int sequences = 1;
   /// Whether an item's attention runs beside the next item's product.
   bool overlaps = false;
-  /// Blocks in a cluster that share their weights by multicast.
-  int sharers = 1;
   int stages = 0;
 
   int longest_sequence() const { return 64 * groups / sequences; }
@@ -69,13 +67,8 @@ class SelfAttentionWriter {
       const bool can_overlap = tactic.groups <= 2 && columns_ <= 192 &&
                                tiles * heads_.heads > multiprocessors &&
                                problem_.depth_steps >= kLeastStepsToOverlap;
-      const bool can_share = tiles > 1 && 2 * tiles * heads_.heads >= multiprocessors;
-      for (const bool overlaps : {true, false}) {
-        for (const int sharers : {1, 2}) {
-          if ((can_overlap || !overlaps) && (can_share || sharers == 1))
-            tactics.push_back({tactic.groups, tactic.sequences, overlaps, sharers, tactic.stages});
-        }
-      }
+      if (can_overlap) tactics.push_back({tactic.groups, tactic.sequences, true, tactic.stages});
+      tactics.push_back(tactic);
     }
     return tactics;
   }
@@ -105,9 +98,8 @@ class SelfAttentionWriter {
     }
 
     Candidate candidate{.packing = Packing::MatrixTiles, .chain = chain};
-    candidate.kernel_name =
-        fmt::format("ferrule_self_attention_{}_{}x{}{}{}", name_of(problem_.dtype), 64 * tactic.groups,
-                    columns_, tactic.overlaps ? "_overlapped" : "", tactic.sharers > 1 ? "_multicast" : "");
+    candidate.kernel_name = fmt::format("ferrule_self_attention_{}_{}x{}{}", name_of(problem_.dtype),
+                                        64 * tactic.groups, columns_, tactic.overlaps ? "_overlapped" : "");
     candidate.text = {
         .header = "sm90_self_attention.cuh",
         .definitions = fmt::format("{}\n{}\nstruct Problem {{\n  {};\n{}}};\n", tile_struct(tactic),
@@ -153,31 +145,29 @@ class SelfAttentionWriter {
 
   runtime::Launch launch(const SelfAttentionTactic& tactic) const {
     constexpr int64_t kMostTokenHeads = int64_t{1} << 30;
-    const Expr items = ceil_div(heads_.sequences, tactic.sequences * tactic.sharers) * heads_.heads;
+    const Expr items = ceil_div(heads_.sequences, tactic.sequences) * heads_.heads;
     return {
         .when = problem_.when && less(0, sizes_.keys) && less_equal(sizes_.keys, tactic.longest_sequence()) &&
                 less(problem_.rows, kMostTokenHeads / heads_.heads),
-        .blocks = minimum(items, std::max(request_.target.multiprocessors / tactic.sharers, 1)),
-        .cluster = tactic.sharers,
+        .blocks = minimum(items, request_.target.multiprocessors),
         .threads = 128 * tactic.groups + (tactic.groups > 1 ? 128 : 32),
         .shared_bytes = shared_bytes(tactic),
-        .tactic = fmt::format("wgmma self-attention {} x {} tokens stages {}{}{}", tactic.sequences,
-                              tactic.longest_sequence(), tactic.stages, tactic.overlaps ? " overlapped" : "",
-                              tactic.sharers > 1 ? " multicast" : ""),
+        .tactic = fmt::format("wgmma self-attention {} x {} tokens stages {}{}", tactic.sequences,
+                              tactic.longest_sequence(), tactic.stages, tactic.overlaps ? " overlapped" : ""),
         .tensor_cores = true};
   }
 
   std::string tile_struct(const SelfAttentionTactic& tactic) const {
     return fmt::format(R"(struct Tile {{
   using Sum = float;
-{}  static constexpr int kGroups = {}, kSequences = {}, kSharers = {}, kStages = {}, kKeys = {}, kHeads = {};
+{}  static constexpr int kGroups = {}, kSequences = {}, kStages = {}, kKeys = {}, kHeads = {};
   static constexpr int kBlocks = 1, kColumns = {}, kPaddedColumns = {}, kSteps = {}, kParts = {};
   static constexpr bool kOverlaps = {}, kHasFixedLength = {}, kPingPong = false;
 
 {}{}{}}};
 )",
-                       attention_constants(attention_), tactic.groups, tactic.sequences, tactic.sharers,
-                       tactic.stages, keys(tactic), heads_.heads, columns_,
+                       attention_constants(attention_), tactic.groups, tactic.sequences, tactic.stages,
+                       keys(tactic), heads_.heads, columns_,
                        (problem_.columns + kColumnSpan - 1) / kColumnSpan * kColumnSpan, problem_.depth_steps,
                        problem_.parts_per_step, tactic.overlaps, !sizes_.keys.has_symbols(),
                        wgmma_function("multiply", problem_.dtype, columns_),
