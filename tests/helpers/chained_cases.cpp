@@ -168,7 +168,7 @@ std::vector<MatrixCase> chained_cases() {
       chained_case("ragged_window", DType::BF16, {3, 7, 61, 72},
                    {{.columns = 72, .filter = 3}, {168, Relu, true}, {40}}),
       // Each block takes several tiles, so that the rings of stages and of boxes wrap.
-      chained_case("many_windows", DType::F16, {25, 41, 53, 40}, {{.columns = 16, .filter = 3}, {72}, {8}}),
+      chained_case("many_windows", DType::F16, {19, 41, 53, 24}, {{.columns = 16, .filter = 3}, {72}, {8}}),
       chained_case("many_tiles", DType::F16, {70001, 16}, {{24}, {136, Relu, true, true}, {16}}),
   };
 }

@@ -13,8 +13,10 @@
 namespace ferrule::cuda {
 namespace {
 
-/// The model is rough, so discovery also tries what it expects to be this much slower than separate launches.
-constexpr double kChainedBenefitOfDoubt = 1.25;
+/// Discovery tries what the model expects to take up to so much of the time of separate launches. It flatters
+/// a chain without a tail, whose memory traffic hardly overlaps with the head.
+constexpr double kMostShareWithTail = 1.15;
+constexpr double kMostShareWithoutTail = 0.9;
 
 class ChainedKernelWriter {
  public:
@@ -211,7 +213,8 @@ std::vector<RankedChain> ranked_chains(const std::vector<ChainedProducts>& chain
   std::vector<RankedChain> ranked;
   for (const ChainedProducts& chain : chains) {
     const int64_t rows = std::max<int64_t>(evaluate(chain.middle.problem.rows, request.symbols), 1);
-    const double most_cycles = kChainedBenefitOfDoubt * cycles_apart(chain, rows, request.target);
+    const double most_cycles =
+        (chain.tail ? kMostShareWithTail : kMostShareWithoutTail) * cycles_apart(chain, rows, request.target);
     for (const ChainedTactic& tactic : chained_tactics(chain, rows, request.target)) {
       if (request.marked || tactic.cycles < most_cycles) ranked.push_back({&chain, tactic});
     }

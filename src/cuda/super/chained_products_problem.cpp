@@ -15,9 +15,10 @@ constexpr int64_t kMostHeldSteps = 4;
 /// Keeps offsets into the weights within an int32, and the constants within shared memory.
 constexpr int64_t kWidestMiddle = 16384;
 
-/// A word has a bit for each tap, the steps are unrolled, and the halo must fit shared memory.
-constexpr int64_t kMostHaloTaps = 32;
-constexpr int64_t kMostHaloSteps = 36;
+/// A halo's steps are unrolled, which is slow to compile, and a wider head hides the loads of its taps
+/// anyway.
+constexpr int64_t kMostHaloSteps = 18;
+constexpr int64_t kWidestHaloHead = 128;
 constexpr int64_t kFarthestHaloReach = 768;
 
 int in_whole_spans(int64_t columns) {
@@ -38,7 +39,8 @@ std::optional<SlidingWindow> as_sliding_window(const MatrixProblem& problem) {
   const ConvWindow& window = problem.window;
   const runtime::TensorMap& input = problem.input;
   const int64_t taps = window.filter[0] * window.filter[1];
-  if (taps < 2 || taps > kMostHaloTaps || problem.depth_steps > kMostHaloSteps) return std::nullopt;
+  if (taps < 2 || problem.depth_steps > kMostHaloSteps || problem.columns > kWidestHaloHead)
+    return std::nullopt;
   SlidingWindow sliding;
   Expr dense = input.byte_strides[0];
   for (size_t axis = 0; axis < 2; ++axis) {

@@ -17,7 +17,9 @@ constexpr int kMostChainedStages = 22;
 constexpr int kWarpBoxBytes = 16 * kDepthBytes;
 /// From the end of one kernel to the end of the next, if that has next to nothing to do.
 constexpr double kDependentStepCycles = 3200;
+/// For one multiprocessor, when all stream and when there are few tiles.
 constexpr double kCacheBytesPerCycle = 48;
+constexpr double kIdleCacheBytesPerCycle = 64;
 /// For the whole chip.
 constexpr double kMemoryBytesPerCycle = 2000;
 constexpr double kCachedBytes = 24 << 20;
@@ -119,13 +121,16 @@ double chained_cycles(const ChainedTactic& tactic, const ChainedProducts& chain,
       static_cast<double>(parts_of(parts_of(rows, tactic.rows()) * tactic.splits,
                                    target.multiprocessors * (tactic.splits > 2 ? 10 : 11) / 11));
   const double together = std::min<double>(turns, tactic.resident);
-  const double one_group = multiplying + 1.5 * finishing + 200 * chunks + 300;
-  const double waiting = items * 1000 / (tactic.stages - 1) / together;
+  const double one_group =
+      multiplying + 1.5 * finishing + 200 * chunks + 300 +
+      (tactic.has_halo ? 130 * static_cast<double>(chain.first().problem.depth_steps) : 0);
+  const double waiting = items * 800 / (tactic.stages - 1) / together;
   const double fetching =
-      chain.loads_addend() ? chunks * (tactic.prefetches_addend ? 700 : 1200) / (tactic.boxes - 1) / together
+      chain.loads_addend() ? chunks * (tactic.prefetches_addend ? 1500 : 1800) / (tactic.boxes - 1) / together
                            : 0;
-  const double tile = blended({tactic.groups * multiplying, tactic.groups * finishing, one_group / together,
-                               loading / kCacheBytesPerCycle, waiting, fetching});
+  const double tile =
+      blended({tactic.groups * multiplying, tactic.groups * finishing, one_group / together,
+               loading / (turns > 1 ? kCacheBytesPerCycle : kIdleCacheBytesPerCycle), waiting, fetching});
   const double joining =
       tactic.splits == 1 ? 0 : 250 + (chain.tail ? 0.19 * tactic.rows() * chain.tail->tile_columns : 0);
   return kDependentStepCycles + blended({turns * (tile + joining), memory_cycles(traffic, rows)});
@@ -238,7 +243,7 @@ std::vector<ChainedTactic> chained_tactics(const ChainedProducts& chain, int64_t
   std::ranges::stable_sort(tactics, {}, &ChainedTactic::cycles);
   std::map<std::tuple<int, int, int, bool>, int> seen;
   for (ChainedTactic& tactic : tactics)
-    tactic.cycles *= 1 + 0.05 * seen[{tactic.groups, tactic.splits, tactic.resident, tactic.has_halo}]++;
+    tactic.cycles *= 1 + 0.03 * seen[{tactic.groups, tactic.splits, tactic.resident, tactic.has_halo}]++;
   return tactics;
 }
 
