@@ -23,12 +23,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from profiler_counters import ROUNDS, Pair, by_kernel, read_ncu
+
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE / "profiler_subject.cu"
 KERNELS = ["tensor_product", "copy", "bank_conflicts", "scalar_product"]
 PEAK = ".avg.pct_of_peak_sustained_elapsed"
 TENSOR_PIPE = "sm__pipe_tensor_cycles_active" + PEAK
-# What each kernel is there to show. Counters of work that a kernel hardly does are noise in either tool.
+# What each kernel is there to show. These must agree, whether ncu repeats them or not.
 TELLING_METRICS = {
     "tensor_product": [TENSOR_PIPE, "sm__inst_executed_pipe_tensor.sum", "lts__t_sector_hit_rate.pct"],
     "copy": ["dram__bytes_read.sum", "dram__bytes_write.sum", "dram__throughput" + PEAK],
@@ -62,11 +64,6 @@ def counts(kernels: dict[str, list[float]]) -> dict[str, float]:
 
 def difference(ours: float, theirs: float) -> float:
     return 0 if ours == theirs else abs(ours - theirs) / abs(theirs or ours)
-
-
-def agree(ours: float, of_ncu: float) -> bool:
-    """ncu prints two decimals."""
-    return difference(ours, of_ncu) < 0.05 or round(ours, 2) == of_ncu
 
 
 class Checks:
@@ -254,37 +251,52 @@ class Checks:
         self.expect({name for (name,) in sampled} == set(found), f"samples in {len(sampled)} steps")
 
     def counters(self) -> None:
-        folder = self.count("counters", "--launch-count", len(KERNELS), "--", self.subject, "once")
-        self.expect(len(list(folder.glob("*.csv"))) == 8, "eight CSV files")
-        ours: dict[str, dict[str, float]] = {}
-        metrics = "SELECT kernel, name, value FROM metrics JOIN counters ON counters.id = metrics.counters"
-        for kernel, name, value in query(folder / "profile.ferrule", metrics):
-            ours.setdefault(kernel.split("(")[0], {})[name] = value
-        options = [
-            "--cache-control",
-            "none",
-            "--clock-control",
-            "none",
-            "--csv",
-            "--page",
-            "raw",
-            "--print-units",
-            "base",
-        ]
-        log = self.run("ncu", "ncu", *options, "--metrics", ",".join(ours["copy"]), self.subject, "once")
-        _units, *rows = csv.DictReader(line for line in log.splitlines() if line.startswith('"'))
-        for kernel, row in zip(KERNELS, rows, strict=True):
-            pairs = {name: (value, float(row[name].replace(",", ""))) for name, value in ours[kernel].items()}
-            for name in ["gpu__time_duration.sum", *TELLING_METRICS[kernel]]:
-                a, b = pairs[name]
-                self.expect(agree(a, b), f"{kernel}: {name} is {a:.6g}; ncu has {b:.6g}")
-            apart = {name: pair for name, pair in pairs.items() if not agree(*pair)}
-            print(
-                f"       {kernel}: {len(pairs) - len(apart)} of {len(pairs)} within 5%; the others: {apart}"
+        self.cold_counters()
+        for caches in ["all", "none"]:
+            log = self.run(
+                f"tally_{caches}",
+                self.ferrule,
+                "counters",
+                "--output",
+                self.scratch,
+                "--cache-control",
+                caches,
+                "--launch-count",
+                2,
+                "--",
+                self.subject,
+                "tally",
+                3,
             )
+            self.expect("tallies 3 3 3 3 3" in log, f"{caches}: passes leave no trace in any kind of memory")
+
+    def cold_counters(self) -> None:
+        """Without a flush, DRAM traffic tells more of how each tool saves memory than of the kernel."""
+        subject: list[Words] = [self.subject, "each", ROUNDS]
+        launches = ROUNDS * len(KERNELS)
+        folder = self.count("counters", "--cache-control", "all", "--launch-count", launches, "--", *subject)
+        self.expect(len(list(folder.glob("*.csv"))) == 8, "eight CSV files")
+        metrics = "SELECT kernel, name, value FROM metrics JOIN counters ON counters.id = metrics.counters"
+        ours = by_kernel(query(folder / "profile.ferrule", metrics))
+        options = "--cache-control all --clock-control none --csv --page raw --print-units base".split()
+        log = self.run("ncu", "ncu", *options, "--metrics", ",".join(ours["copy"]), *subject)
+        theirs = by_kernel(read_ncu(log, list(ours["copy"])))
+        for kernel in KERNELS:
+            pairs = {name: Pair(runs, theirs[kernel][name]) for name, runs in ours[kernel].items()}
+            telling = ["gpu__time_duration.sum", *TELLING_METRICS[kernel]]
+            held = [name for name, pair in pairs.items() if pair.repeats or name in telling]
+            apart = [name for name in held if not pairs[name].agrees]
+            self.expect(
+                not apart,
+                f"{kernel}: ncu repeats {len(held)} of {len(pairs)} counters within 5%, "
+                f"and {len(held) - len(apart)} of those agree",
+            )
+            for name, pair in pairs.items():
+                if name in apart or name not in held:
+                    print(f"       {'apart' if name in apart else 'noisy'}: {name} {pair}")
         # The compiler loads some constants through that pipe, so ncu does not read an exact 0 either.
         busy, work = (
-            ours["scalar_product"][name] for name in [TENSOR_PIPE, "sm__ops_path_tensor_src_fp16.sum"]
+            max(ours["scalar_product"][name]) for name in [TENSOR_PIPE, "sm__ops_path_tensor_src_fp16.sum"]
         )
         self.expect(
             busy < 0.1 and work == 0, f"scalar_product: tensor pipe {busy:.2f}% busy, {work} operations"

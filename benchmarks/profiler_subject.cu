@@ -180,8 +180,8 @@ int main(int count, char** words) {
     for (int i = 0; i < times; ++i) cudaGraphLaunch(graph, stream);
   } else if (task == "tally") {
     tally(times);
-  } else if (task == "once") {
-    launch_each(nullptr);
+  } else if (task == "each") {
+    for (int i = 0; i < times; ++i) launch_each(nullptr);
   } else if (task != "idle") {
     run(times);
   }

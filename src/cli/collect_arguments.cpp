@@ -22,6 +22,10 @@ void add_counter_options(CLI::App& app, CollectArguments& given, std::string& ap
   auto* count =
       app.add_option("--launch-count", request.launch_count, "Launches to measure. The default is 1")
           ->check(CLI::Range(int64_t{1}, kMostMeasuredLaunches));
+  app.add_option_function<std::string>(
+         "--cache-control", [&request](const std::string& word) { request.flushes_caches = word == "all"; },
+         "all, the default, empties the caches before each pass; none does not")
+      ->check(CLI::IsMember({"all", "none"}));
   app.add_option("--metrics,--aic-metrics", given.metrics,
                  "Groups or NVIDIA's metric names, parted by commas. The default is every group")
       ->delimiter(',')

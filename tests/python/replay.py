@@ -10,7 +10,7 @@ CONVERSIONS = {str: str.encode, int: ctypes.c_int64, float: ctypes.c_double}
 
 class Gpu:
     def __init__(self):
-        ctypes.CDLL(CUPTI.replace("libcupti.so", "libcuda.so"))
+        self.driver = ctypes.CDLL(CUPTI.replace("libcupti.so", "libcuda.so"))
         self.library = ctypes.CDLL(CUPTI)
         self.library.replay_is_flushed.restype = ctypes.c_bool
 

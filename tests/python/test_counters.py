@@ -93,6 +93,22 @@ def test_chooses_launches(ferrule, options, measured):
     assert [float(row["Task Duration(us)"]) for row in rows(ferrule, "OpBasicInfo")] == measured
 
 
+@pytest.mark.parametrize(
+    ("options", "good_flushes", "work"),
+    [
+        ("", -1, "save flush restore flush again restore flush again free"),
+        ("--cache-control none", -1, ""),
+        ("--cache-control all", 1, "save flush restore again free"),
+    ],
+)
+def test_each_pass_starts_cold_and_the_kernel_has_the_last_word(ferrule, options, good_flushes, work):
+    code = f"import ctypes; gpu.driver.replay_tell_work(ctypes.c_int64({good_flushes}))" + LAUNCHES
+    ferrule.run(
+        "counters", "--metrics", "BasicInfo", *options.split(), code=code, status=int(good_flushes > 0)
+    )
+    assert " ".join(re.findall(r"\b(?:save|flush|restore|again|free)\b", ferrule.stdout)) == work
+
+
 def test_chooses_a_step_by_any_of_its_nodes(ferrule):
     code = """
         gpu.start()
@@ -171,6 +187,7 @@ def test_lists_metrics_without_a_gpu(cli):
     ("words", "message"),
     [
         ("--metrics Cache true", "L2Cache"),
+        ("--cache-control some true", "none"),
         ("--launch-count 0 true", "--launch-count"),
         ("--config case.json true", "give one of"),
         ("--application 'open", "quote"),

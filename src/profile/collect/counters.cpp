@@ -105,6 +105,7 @@ CounterResult collect_counters(const std::vector<std::string>& command, const Co
                                   .kernel_pattern = request.kernel_pattern,
                                   .launch_skip = request.launch_skip,
                                   .launch_count = request.launch_count,
+                                  .flushes_caches = request.flushes_caches,
                                   .metrics = {names.begin(), names.end()}});
   return CounterGatherer(request).read(session);
 }

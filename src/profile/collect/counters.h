@@ -11,6 +11,8 @@ struct CounterRequest {
   /// Of the launches that match, in each process.
   int64_t launch_skip = 0;
   int64_t launch_count = 1;
+  /// Before each pass.
+  bool flushes_caches = true;
   std::vector<WantedMetric> metrics;
 };
 

@@ -1,5 +1,5 @@
-// Reads the hardware counters of chosen launches. CUPTI runs such a kernel once for each pass that the
-// metrics need, and restores the GPU's memory in between.
+// Reads the hardware counters of chosen launches. Such a kernel runs once for each pass that the
+// metrics need, with the GPU's memory restored in between.
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -8,6 +8,9 @@
 #include <utility>
 
 #include "driver/metric_catalog.h"
+#include "profile/inject/activities.h"
+#include "profile/inject/call_driver.h"
+#include "profile/inject/cold_start.h"
 #include "profile/inject/collector.h"
 #include "profile/inject/kernel_names.h"
 #include "profile/inject/launches.h"
@@ -31,11 +34,18 @@ struct ChipSetup {
   std::vector<uint8_t> config;
 };
 
-/// Counts the one launch that is made between its construction and `finish`.
+/// Counts the one launch that is made between its construction and `finish`. CUPTI can make the further
+/// passes itself, but leaves no moment at which to flush the caches, which its own copies fill with dirty
+/// lines.
 class CountedLaunch {
  public:
-  CountedLaunch(const driver::Cupti& cupti, ChipSetup& setup, CUcontext context, Measurement identity)
+  CountedLaunch(const driver::Cupti& cupti, ChipSetup& setup, CUcontext context, Measurement identity,
+                bool flushes_caches)
       : cupti_(cupti), setup_(setup), measurement_(std::move(identity)) {
+    if (flushes_caches) {
+      flusher_.emplace(measurement_.device);
+      memory_.emplace(cupti, context);
+    }
     FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_Enable_Params, enable, context);
     cupti.cuptiRangeProfilerEnable(&enable);
     profiler_.reset(enable.pRangeProfilerObject, [&cupti](CUpti_RangeProfiler_Object* profiler) {
@@ -51,20 +61,26 @@ class CountedLaunch {
     cupti.cuptiRangeProfilerCounterDataImageInitialize(&clear);
     FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_SetConfig_Params, config, profiler_.get(),
                              setup.config.size(), setup.config.data(), image_.size(), image_.data(),
-                             CUPTI_AutoRange, CUPTI_KernelReplay);
+                             CUPTI_AutoRange, flushes_caches ? CUPTI_UserReplay : CUPTI_KernelReplay);
     config.maxRangesPerPass = config.numNestingLevels = config.minNestingLevel = config.targetNestingLevel =
         1;
     cupti.cuptiRangeProfilerSetConfig(&config);
-    FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_Start_Params, start, profiler_.get());
-    cupti.cuptiRangeProfilerStart(&start);
+    start_pass();
   }
 
-  void finish(CUresult outcome) {
-    FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_Stop_Params, stop, profiler_.get());
-    const CUptiResult stopped = cupti_.cuptiRangeProfilerStop.attempt(&stop);
-    if (outcome != CUDA_SUCCESS)
-      throw Error("the launch to measure failed with CUDA error " + std::to_string(outcome));
-    if (stopped != CUPTI_SUCCESS) throw driver::CuptiError(cupti_.cuptiRangeProfilerStop.name, stopped);
+  void finish(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+    CUresult outcome = *static_cast<CUresult*>(call.functionReturnValue);
+    while (!end_pass(outcome) && memory_) {
+      memory_->restore();
+      try {
+        start_pass();
+      } catch (const Error&) {
+        // The program goes on, and needs the kernel's results.
+        launch_again(id, call);
+        throw;
+      }
+      outcome = launch_again(id, call);
+    }
     FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_DecodeData_Params, decoding, profiler_.get());
     cupti_.cuptiRangeProfilerDecodeData(&decoding);
     measurement_.metrics.assign(setup_.metrics.begin(), setup_.metrics.end());
@@ -74,12 +90,39 @@ class CountedLaunch {
   }
 
  private:
+  void start_pass() {
+    if (flusher_) flusher_->flush();
+    FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_Start_Params, start, profiler_.get());
+    cupti_.cuptiRangeProfilerStart(&start);
+  }
+
+  /// Tells whether it was the last.
+  bool end_pass(CUresult launched) {
+    FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_Stop_Params, stop, profiler_.get());
+    const CUptiResult stopped = cupti_.cuptiRangeProfilerStop.attempt(&stop);
+    require_success(launched, "the launch to measure");
+    if (stopped != CUPTI_SUCCESS) throw driver::CuptiError(cupti_.cuptiRangeProfilerStop.name, stopped);
+    require_success(FERRULE_CALL_DRIVER(cuCtxSynchronize), "the kernel to measure");
+    return stop.isAllPassSubmitted != 0;
+  }
+
   const driver::Cupti& cupti_;
   ChipSetup& setup_;
   Measurement measurement_;
+  std::optional<CacheFlusher> flusher_;
+  std::optional<SavedMemory> memory_;
   std::vector<uint8_t> image_;
   std::shared_ptr<CUpti_RangeProfiler_Object> profiler_;
 };
+
+/// Those that copy, set, allocate, map or free memory.
+std::vector<CUpti_CallbackId> memory_calls(const driver::Cupti& cupti) {
+  std::vector<CUpti_CallbackId> ids;
+  for (CUpti_CallbackId id = 1; id < CUPTI_DRIVER_TRACE_CBID_SIZE; ++id) {
+    if (call_name(cupti, CUPTI_CB_DOMAIN_DRIVER_API, id).starts_with("cuMem")) ids.push_back(id);
+  }
+  return ids;
+}
 
 class CounterReader final : public Collector {
  public:
@@ -91,20 +134,22 @@ class CounterReader final : public Collector {
     cupti_.load_companions();
     subscription.listen(CUPTI_CB_DOMAIN_DRIVER_API, kKernelLaunches);
     subscription.listen(CUPTI_CB_DOMAIN_DRIVER_API, kGraphLaunches);
+    if (settings.flushes_caches) subscription.listen(CUPTI_CB_DOMAIN_DRIVER_API, memory_calls(cupti_));
   }
 
-  /// Threads take turns from a launch's entry to its exit, or the counters could take another's kernel.
+  /// Threads take turns from a call's entry to its exit. Otherwise the counters could take another's kernel,
+  /// and restoring memory could undo another's copy.
   void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call) override {
     uint64_t& has_turn = *call.correlationData;
+    const bool is_launch = std::ranges::count(kKernelLaunches, id) > 0 || is_graph_launch(id);
     if (call.callbackSite == CUPTI_API_ENTER) {
       has_turn = to_measure_ > 0 ? 1 : 0;
       if (has_turn == 0) return;
       turn_.lock();
-      if (!guarded([&] { enter(id, call); })) to_measure_ = 0;
+      if (is_launch && !guarded([&] { enter(id, call); })) to_measure_ = 0;
     } else if (has_turn != 0) {
-      if (counted_) {
-        const bool succeeded =
-            guarded([&] { counted_->finish(*static_cast<CUresult*>(call.functionReturnValue)); });
+      if (is_launch && counted_) {
+        const bool succeeded = guarded([&] { counted_->finish(id, call); });
         counted_.reset();
         to_measure_ = succeeded ? to_measure_ - 1 : 0;
       }
@@ -136,7 +181,8 @@ class CounterReader final : public Collector {
     label.launch = launch_of(id, call, static_cast<CUdevice>(device));
     counted_.emplace(cupti_, setup, call.context,
                      Measurement{number_of(label), static_cast<int32_t>(device),
-                                 static_cast<int64_t>(now_ns()), chip.pChipName});
+                                 static_cast<int64_t>(now_ns()), chip.pChipName},
+                     settings_.flushes_caches);
   }
 
   bool matches(const std::string& kernel) const {
@@ -149,7 +195,8 @@ class CounterReader final : public Collector {
 
   const driver::Cupti& cupti_;
   const Settings& settings_;
-  std::mutex turn_;
+  /// One call of the driver may make another.
+  std::recursive_mutex turn_;
   int64_t to_skip_;
   std::atomic<int64_t> to_measure_;
   bool has_seen_graph_ = false;

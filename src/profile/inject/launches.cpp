@@ -1,29 +1,25 @@
 #include "profile/inject/launches.h"
 
 #include <cupti.h>
-#include <dlfcn.h>
 
+#include "profile/inject/call_driver.h"
 #include "profile/inject/collector.h"
 
 namespace ferrule::inject {
 namespace {
-
-/// Calls into the driver that loaded this library.
-template <class Function, class... Arguments>
-CUresult call_driver(const char* name, Arguments... arguments) {
-  static void* const library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  auto* function = library != nullptr ? reinterpret_cast<Function*>(dlsym(library, name)) : nullptr;
-  return function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
-}
-#define FERRULE_CALL_DRIVER(name, ...) call_driver<decltype(name)>(#name __VA_OPT__(, ) __VA_ARGS__)
 
 struct LaunchCall {
   CUfunction function;
   CUlaunchConfig config;
 };
 
+bool has_launch_config(CUpti_CallbackId id) {
+  return id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx ||
+         id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz;
+}
+
 LaunchCall read_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx || id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz) {
+  if (has_launch_config(id)) {
     const auto& given = *static_cast<const cuLaunchKernelEx_params*>(call.functionParams);
     return {given.f, given.config != nullptr ? *given.config : CUlaunchConfig{}};
   }
@@ -63,6 +59,24 @@ profile::Launch launch_of(CUpti_CallbackId id, const CUpti_CallbackData& call, C
           attribute(CU_FUNC_ATTRIBUTE_NUM_REGS),
           int64_t{config.sharedMemBytes} + attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES),
           attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)};
+}
+
+CUresult launch_again(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  if (has_launch_config(id)) {
+    const auto& given = *static_cast<const cuLaunchKernelEx_params*>(call.functionParams);
+    return call_driver<decltype(cuLaunchKernelEx)>(call.functionName, given.config, given.f,
+                                                   given.kernelParams, given.extra);
+  }
+  const auto& given = *static_cast<const cuLaunchCooperativeKernel_params*>(call.functionParams);
+  const auto launch = [&]<class Function>(Function* /*type*/, auto... more) {
+    return call_driver<Function>(call.functionName, given.f, given.gridDimX, given.gridDimY, given.gridDimZ,
+                                 given.blockDimX, given.blockDimY, given.blockDimZ, given.sharedMemBytes,
+                                 given.hStream, given.kernelParams, more...);
+  };
+  if (id != CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel && id != CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz)
+    return launch(decltype(&cuLaunchCooperativeKernel){});
+  return launch(decltype(&cuLaunchKernel){},
+                static_cast<const cuLaunchKernel_params*>(call.functionParams)->extra);
 }
 
 void synchronize_context() { FERRULE_CALL_DRIVER(cuCtxSynchronize); }

@@ -28,9 +28,10 @@ struct Settings {
   std::string kernel_pattern;
   int64_t launch_skip = 0;
   int64_t launch_count = 1;
+  bool flushes_caches = true;
   /// Those that the chip lacks are left out.
   std::vector<std::string> metrics;
-  FERRULE_FIELDS(mode, cupti_path, kernel_pattern, launch_skip, launch_count, metrics)
+  FERRULE_FIELDS(mode, cupti_path, kernel_pattern, launch_skip, launch_count, flushes_caches, metrics)
 };
 
 /// The first record of a file.

@@ -22,7 +22,7 @@ CUpti_CallbackFunc subscriber = nullptr;
 void driver_call(CUpti_CallbackId id, CUpti_CallbackData call, void (*work)()) {
   uint64_t shared = 0;
   CUresult result = CUDA_SUCCESS;
-  call.functionName = "";
+  call.functionName = id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx ? "cuLaunchKernelEx" : "";
   call.correlationData = &shared;
   call.functionReturnValue = &result;
   call.callbackSite = CUPTI_API_ENTER;

@@ -1,6 +1,21 @@
-// The few functions that the injection library asks of the driver. Streams other than the null one are
-// capturing.
+// The few functions that the injection library asks of the driver and of CUPTI's checkpoint library. Streams
+// other than the null one are capturing.
 #include <cuda.h>
+
+#include <cstdint>
+#include <cstdio>
+
+namespace {
+
+int64_t flushes_until_failure = -1;
+bool tells_work = false;
+
+CUresult tell(const char* work) {
+  if (tells_work) std::printf("%s ", work);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
 
 CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
   *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
@@ -13,3 +28,36 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction /
 }
 
 CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
+  *value = which == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE ? 1 << 20 : 9;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr*, size_t) { return CUDA_SUCCESS; }
+CUresult cuMemFree(CUdeviceptr) { return CUDA_SUCCESS; }
+CUresult cuMemsetD8(CUdeviceptr, unsigned char, size_t) { return CUDA_SUCCESS; }
+CUresult cuModuleLoadData(CUmodule*, const void*) { return CUDA_SUCCESS; }
+CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
+CUresult cuModuleGetFunction(CUfunction*, CUmodule, const char*) { return CUDA_SUCCESS; }
+
+/// Replayed programs launch with cuLaunchKernelEx alone.
+CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        CUstream, void**, void**) {
+  return flushes_until_failure-- == 0 ? CUDA_ERROR_OUT_OF_MEMORY : tell("flush");
+}
+CUresult cuLaunchKernelEx(const CUlaunchConfig*, CUfunction, void**, void**) { return tell("again"); }
+
+extern "C" {
+
+int cuptiCheckpointSave(void*) { return tell("save"); }
+int cuptiCheckpointRestore(void*) { return tell("restore"); }
+int cuptiCheckpointFree(void*) { return tell("free"); }
+
+/// Prints what is done around a measured launch. A negative count never fails.
+void replay_tell_work(int64_t good_flushes) {
+  tells_work = true;
+  flushes_until_failure = good_flushes;
+}
+
+}  // extern "C"

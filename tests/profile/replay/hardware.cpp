@@ -124,7 +124,9 @@ REPLAY_ACCEPT(cuptiPCSamplingSetConfigurationAttribute, CUpti_PCSamplingConfigur
 CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params*) {
   return set_unless_failing(__func__, is_counting, true);
 }
-CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params*) {
+CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* given) {
+  static int passes = 0;
+  given->isAllPassSubmitted = ++passes % 3 == 0;
   return set_unless_failing(__func__, is_counting, false);
 }
 CUptiResult cuptiPCSamplingStart(CUpti_PCSamplingStartParams*) {
