@@ -278,7 +278,8 @@ class Checks:
         self.expect(len(list(folder.glob("*.csv"))) == 8, "eight CSV files")
         metrics = "SELECT kernel, name, value FROM metrics JOIN counters ON counters.id = metrics.counters"
         ours = by_kernel(query(folder / "profile.ferrule", metrics))
-        options = "--cache-control all --clock-control none --csv --page raw --print-units base".split()
+        options = ["--cache-control", "all", "--clock-control", "none"]
+        options += ["--csv", "--page", "raw", "--print-units", "base"]
         log = self.run("ncu", "ncu", *options, "--metrics", ",".join(ours["copy"]), *subject)
         theirs = by_kernel(read_ncu(log, list(ours["copy"])))
         for kernel in KERNELS:
