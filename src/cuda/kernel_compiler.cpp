@@ -26,6 +26,19 @@ std::string flaw_in(const std::string& log) {
   return {};
 }
 
+/// Adds the embedded headers that a text includes, directly or through others.
+void find_headers(std::string_view text, std::map<std::string_view, std::string_view>& found) {
+  constexpr std::string_view kInclude = "#include \"";
+  for (size_t at = text.find(kInclude); at != std::string_view::npos; at = text.find(kInclude, at)) {
+    at += kInclude.size();
+    const std::string_view name = text.substr(at, text.find('"', at) - at);
+    for (const driver::Header& header : kernels::headers()) {
+      if (header.name == name && found.try_emplace(name, header.text).second)
+        find_headers(header.text, found);
+    }
+  }
+}
+
 }  // namespace
 
 KernelCompiler::KernelCompiler(const Target& target, DiskCache cache, Reporter reporter)
@@ -44,7 +57,8 @@ KernelCompiler::KernelCompiler(const Target& target, DiskCache cache, Reporter r
               "--device-as-default-execution-space",
               "--fmad=false",
               "--ptxas-options=--verbose"};
-  std::string everything = fmt::format("{} {}", version, fmt::join(options_, " "));
+  settings_ = fmt::format("{} {}", version, fmt::join(options_, " "));
+  std::string everything = settings_;
   for (const driver::Header& header : kernels::headers())
     everything += fmt::format("\n{}\n{}", header.name, header.text);
   identity_ = digest(everything).hex();
@@ -52,7 +66,10 @@ KernelCompiler::KernelCompiler(const Target& target, DiskCache cache, Reporter r
 
 CompiledKernel KernelCompiler::compile_one(const std::string& source) const {
   // An entry is the flaw, a newline and the binary.
-  const std::string key = fmt::format("kernel {}\n{}", identity_, source);
+  std::map<std::string_view, std::string_view> included;
+  find_headers(source, included);
+  std::string key = fmt::format("kernel {}\n{}", settings_, source);
+  for (const auto& [name, text] : included) key += fmt::format("\n{} {}", name, digest(text).hex());
   std::optional<std::string> entry = cache_.find(key);
   const bool was_cached = entry.has_value();
   if (!entry) {

@@ -38,6 +38,7 @@ class KernelCompiler {
   DiskCache cache_;
   Reporter reporter_;
   std::vector<std::string> options_;
+  std::string settings_;
   std::string identity_;
   std::map<std::string, CompiledKernel> kernels_;
 };

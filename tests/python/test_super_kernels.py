@@ -237,10 +237,13 @@ def test_the_example_checks_both_builds_and_writes_their_statistics(program, dev
     assert counts == {"sk_model": 0 if device == "cpu" else 12, "no_sk_model": 0}
 
 
-def test_the_example_is_six_launches_of_four_binaries(cli, tmp_path):
+def test_the_example_is_six_super_kernels_of_five_binaries(cli, tmp_path):
     subprocess.check_call([sys.executable, EXAMPLE / "moe_model.py", tmp_path / "moe.onnx"])
     steps = json.loads(cli("inspect", tmp_path / "moe.onnx", *FOR_HOPPER, "--json", "-").stdout)["steps"]
-    sharing = {step["name"]: step["super_kernel"]["shares_binary_with"] for step in steps}
-    assert sharing == {"sk1": None, "sk2": None, "sk3": "sk1", "sk4": "sk2", "sk5": None, "sk6": None}
-    products = [m for m in steps[1]["super_kernel"]["members"] if m["kind"] == "matmul"]
-    assert [product["int8"] for product in products] == [True, True]
+    fused = {step["name"]: step for step in steps if step["super_kernel"]}
+    sharing = {name: step["super_kernel"]["shares_binary_with"] for name, step in fused.items()}
+    assert sharing == {"sk1": None, "sk2": None, "sk3": None, "sk4": "sk2", "sk5": None, "sk6": None}
+    assert "slices 4" in fused["sk3"]["tactic"]
+    # Reading through the top-k's slices does not pull the products into its scope.
+    products = [step for step in steps if step["kind"] == "matmul"]
+    assert [product["int8"] for product in products] == [True] * 6
