@@ -102,17 +102,19 @@ TEST_P(SuperKernelTest, AttentionNormsAndProductsOfEachTypeAreRightAsMembers) {
 TEST_P(SuperKernelTest, FourContextsAtOnceNeitherHangNorDiffer) {
   const char* asked = std::getenv("FERRULE_CONTEXT_RUNS");
   const int runs = asked != nullptr ? std::stoi(asked) : 200;
-  // The last has far more blocks than the GPU holds at once.
+  // The third has far more blocks than the GPU holds at once, and the last is left to discovery.
   const std::vector<Program> programs = {
       marked_network({.strict = true, .form = SuperForm::Chain}),
       marked_network({.strict = true, .form = SuperForm::Persistent}),
-      marked_network({.strict = true, .form = SuperForm::Persistent, .blocks = 4000})};
+      marked_network({.strict = true, .form = SuperForm::Persistent, .blocks = 4000}),
+      lower(network.model(), passes::Precision::Fp16)};
   const std::vector<std::vector<Tensor>> inputs = {network.new_inputs(), network.new_inputs(),
                                                    network.new_inputs()};
   parallel_for(std::ssize(programs), [&](int64_t number) {
     const Program& program = programs[number];
-    const auto plan = runtime::load_plan(
-        std::make_shared<runtime::Plan>(cuda::make_plan(program, options(0))), device.ordinal);
+    const auto plan = runtime::load_plan(std::make_shared<runtime::Plan>(cuda::make_plan(
+                                             program, options(program.segments[0].scopes.empty() ? 3 : 0))),
+                                         device.ordinal);
     std::vector<Tensor> first_outputs;
     for (const std::vector<Tensor>& sample : inputs) {
       first_outputs.push_back(run_schedule(program.schedule, *runtime::make_executor(plan), sample)[0]);
