@@ -71,7 +71,8 @@ def test_a_network_becomes_one_engine_with_its_weights_inside(compile_module, en
     module = module_of(forward, device, conv=nn.Conv2d(3, 32, 3), norm=nn.BatchNorm2d(32), layer=layer)
     module.norm.running_mean.normal_()
     fast, x = compile_module(module, normal(2, 3, 8, 8)), normal(2, 8, 8, 3).permute(0, 3, 1, 2)
-    assert_same(fast(x), module(x))
+    # On a GPU, PyTorch's own encoder layer takes the tanh form of GELU.
+    assert_same(fast(x).cpu(), module.cpu()(x.cpu()))
     assert [(len(engine.inputs), engine.device) for engine in engines] == [(1, str(x.device))]
 
 

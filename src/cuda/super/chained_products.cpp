@@ -142,7 +142,7 @@ struct {2}Tile {{
   std::string halo_struct() const {
     if (!tactic_.has_halo) return "using HaloShape = sm90::NoHalo;\n\n";
     const MatrixProblem& head = chain_.first().problem;
-    const SlidingWindow& sliding = chain_.sliding.value();
+    const HaloWindow& sliding = chain_.sliding.value();
     const auto [pieces, piece_rows] = tactic_.halo_pieces(chain_);
     return fmt::format(R"(struct HaloShape {{
   static constexpr int kSlices = {}, kPieces = {}, kPieceRows = {}, kWidth = {}, kHeight = {};

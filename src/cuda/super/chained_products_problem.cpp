@@ -35,13 +35,13 @@ int64_t loads_of_results(const Step& step, const Step& earlier) {
          });
 }
 
-std::optional<SlidingWindow> as_sliding_window(const MatrixProblem& problem) {
+std::optional<HaloWindow> as_sliding_window(const MatrixProblem& problem) {
   const ConvWindow& window = problem.window;
   const runtime::TensorMap& input = problem.input;
   const int64_t taps = window.filter[0] * window.filter[1];
   if (taps < 2 || problem.depth_steps > kMostHaloSteps || problem.columns > kWidestHaloHead)
     return std::nullopt;
-  SlidingWindow sliding;
+  HaloWindow sliding;
   Expr dense = input.byte_strides[0];
   for (size_t axis = 0; axis < 2; ++axis) {
     const Expr& size = input.dims[axis + 1];

@@ -22,7 +22,7 @@ struct ChainedProduct {
 };
 
 /// A window that slides by one pixel over a dense image of its result's size. Values are x, then y.
-struct SlidingWindow {
+struct HaloWindow {
   std::array<int64_t, 2> image;
   std::array<int64_t, 2> pad;
   /// From a pixel's first tap to its last, in pixels.
@@ -37,7 +37,7 @@ struct ChainedProducts {
   ChainedProduct middle;
   std::optional<ChainedProduct> tail;
   /// Set if the head can take its input as a halo.
-  std::optional<SlidingWindow> sliding;
+  std::optional<HaloWindow> sliding;
   /// Whether the middle has the second input, and so the shortcut the first one or the head's result.
   bool middle_is_second = false;
   /// Whether the middle's result leaves through shared memory.

@@ -24,7 +24,7 @@ constexpr double kIdleCacheBytesPerCycle = 64;
 constexpr double kMemoryBytesPerCycle = 2000;
 constexpr double kCachedBytes = 24 << 20;
 
-int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
+int64_t pieces_in(int64_t size, int64_t part) { return (size + part - 1) / part; }
 
 /// These two count a stage's lines of 128 bytes.
 int chunk_lines(const ChainedProduct& product) {
@@ -43,7 +43,7 @@ int chained_registers(const ChainedTactic& tactic, const ChainedProducts& chain)
            product.epilogue.element_bytes / 4 + (product.epilogue.operations > 12 ? 8 : 0);
   };
   const auto held = [](const ChainedProduct& product) {
-    return static_cast<int>(parts_of(product.depth(), kColumnSpan)) * 4 * size_of(product.problem.dtype);
+    return static_cast<int>(pieces_in(product.depth(), kColumnSpan)) * 4 * size_of(product.problem.dtype);
   };
   const int input = held(chain.middle) + (chain.shortcut ? held(*chain.shortcut) : 0);
   return std::max(
@@ -66,7 +66,7 @@ struct ProductWork {
 ProductWork work_of(const ChainedProduct& product) {
   const MatrixProblem& problem = product.problem;
   const auto columns =
-      static_cast<double>(parts_of(problem.columns, product.tile_columns) * product.tile_columns);
+      static_cast<double>(pieces_in(problem.columns, product.tile_columns) * product.tile_columns);
   const auto steps = static_cast<double>(problem.depth_steps);
   const int element = size_of(problem.dtype);
   return {.multiplying = steps * problem.parts_per_step * columns / 2,
@@ -118,8 +118,8 @@ double chained_cycles(const ChainedTactic& tactic, const ChainedProducts& chain,
         addend_bytes + (loads_input ? work.input_bytes : 0) + (product->is_written ? work.result_bytes : 0);
   }
   const auto turns =
-      static_cast<double>(parts_of(parts_of(rows, tactic.rows()) * tactic.splits,
-                                   target.multiprocessors * (tactic.splits > 2 ? 10 : 11) / 11));
+      static_cast<double>(pieces_in(pieces_in(rows, tactic.rows()) * tactic.splits,
+                                    target.multiprocessors * (tactic.splits > 2 ? 10 : 11) / 11));
   const double together = std::min<double>(turns, tactic.resident);
   const double one_group =
       multiplying + 1.5 * finishing + 200 * chunks + 300 +
@@ -171,8 +171,8 @@ std::pair<int, int> ChainedTactic::halo_pieces(const ChainedProducts& chain) con
   constexpr int kTallestBox = 256;
   if (!has_halo) return {0, 0};
   const int64_t height = rows() + chain.sliding.value().reach;
-  const int64_t pieces = parts_of(height, kTallestBox);
-  return {static_cast<int>(pieces), static_cast<int>(parts_of(height, 8 * pieces) * 8)};
+  const int64_t pieces = pieces_in(height, kTallestBox);
+  return {static_cast<int>(pieces), static_cast<int>(pieces_in(height, 8 * pieces) * 8)};
 }
 
 int64_t ChainedTactic::items(const ChainedProducts& chain) const {
@@ -204,8 +204,8 @@ int ChainedTactic::shared_bytes(const ChainedProducts& chain) const {
     constants += tiles * product->tile_columns / 8 * product->epilogue.column_bytes;
   }
   const int64_t partials =
-      chain.tail ? parts_of(groups * chain.tail->tile_columns / 4, splits) * (splits - 1) : 0;
-  return static_cast<int>(partials + halo_rows / 8 + parts_of(constants + kBarrierBytes, 1024)) * 1024 +
+      chain.tail ? pieces_in(groups * chain.tail->tile_columns / 4, splits) * (splits - 1) : 0;
+  return static_cast<int>(partials + halo_rows / 8 + pieces_in(constants + kBarrierBytes, 1024)) * 1024 +
          4 * groups * boxes * kWarpBoxBytes + stages * stage_bytes(chain);
 }
 
@@ -225,8 +225,8 @@ std::vector<ChainedTactic> chained_tactics(const ChainedProducts& chain, int64_t
   for (const auto& [groups, resident] : {std::pair{1, 1}, {1, 2}, {2, 1}, {3, 1}, {4, 1}}) {
     for (const int splits : {1, 2, 3, 4, 6, 8}) {
       ChainedTactic tactic{groups, splits, resident};
-      const int64_t blocks = parts_of(rows, tactic.rows()) * splits;
-      const int64_t rounds = parts_of(blocks, int64_t{target.multiprocessors} * resident);
+      const int64_t blocks = pieces_in(rows, tactic.rows()) * splits;
+      const int64_t rounds = pieces_in(blocks, int64_t{target.multiprocessors} * resident);
       if (tactic.rows() - 64 >= rows || chain.chunks() % splits != 0 ||
           (splits > 1 && (rounds > 1 || groups > 2 || !can_split)))
         continue;
@@ -248,7 +248,7 @@ std::vector<ChainedTactic> chained_tactics(const ChainedProducts& chain, int64_t
 }
 
 double cycles_apart(const ChainedProducts& chain, int64_t rows, const Target& target) {
-  const double tiles = static_cast<double>(parts_of(rows, 64)) / target.multiprocessors;
+  const double tiles = static_cast<double>(pieces_in(rows, 64)) / target.multiprocessors;
   double cycles = 0;
   for (const ChainedProduct* product : chain.all()) {
     const ProductWork work = work_of(*product);

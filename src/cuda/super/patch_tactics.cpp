@@ -21,7 +21,7 @@ constexpr double kPatchLatencyCycles = 900;
 /// Between two instructions of a warp that has its scheduler to itself.
 constexpr double kLoneWarpCycles = 4;
 
-int64_t parts_of(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
+int64_t patches_in(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
 
 /// The most inputs that one tile of outputs reads, padding aside.
 int64_t widest_reach(const SlidingAxis& axis, int64_t tile) {
@@ -41,7 +41,7 @@ int64_t widest_reach(const SlidingAxis& axis, int64_t tile) {
 std::vector<int> even_cuts(int64_t size, int multiple) {
   std::vector<int> lengths;
   for (int64_t length = multiple; length <= std::min(size, kLargestPatchSide); length += multiple) {
-    if (length == multiple || parts_of(size, length) < parts_of(size, length - multiple))
+    if (length == multiple || patches_in(size, length) < patches_in(size, length - multiple))
       lengths.push_back(static_cast<int>(length));
   }
   return lengths;
@@ -86,8 +86,8 @@ class PatchRanker {
   void add(PatchTactic tactic) {
     for (const int narrowest : {64, 32}) {
       if (narrowest < 64 && problem_.channels <= narrowest) continue;
-      tactic.slices = static_cast<int>(parts_of(problem_.channels, narrowest));
-      tactic.channels = static_cast<int>(parts_of(problem_.channels, tactic.slices * int64_t{8}) * 8);
+      tactic.slices = static_cast<int>(patches_in(problem_.channels, narrowest));
+      tactic.channels = static_cast<int>(patches_in(problem_.channels, tactic.slices * int64_t{8}) * 8);
       if (!lay_out(tactic)) continue;
       const int by_memory = chip_.shared_bytes_per_multiprocessor / (tactic.shared_bytes + 1024);
       const int by_registers = 512 / registers(tactic) / tactic.groups;
@@ -113,25 +113,27 @@ class PatchRanker {
     tactic.pitch = static_cast<int>(pitch);
     tactic.input_rows = static_cast<int>(y.span(rows));
     tactic.input_chunks = static_cast<int>(y.span(rows) * pitch * planes_across);
-    const int64_t per_thread = parts_of(tactic.input_chunks, tactic.threads());
+    const int64_t per_thread = patches_in(tactic.input_chunks, tactic.threads());
     const int64_t most_at_once = problem_.front ? size_of(problem_.input_type) + 4 : 8;
-    tactic.filled_at_once = static_cast<int>(parts_of(per_thread, parts_of(per_thread, most_at_once)));
+    tactic.filled_at_once = static_cast<int>(patches_in(per_thread, patches_in(per_thread, most_at_once)));
 
-    choose_runs(tactic, parts_of(rows * pitch - margin, tactic.groups));
+    choose_runs(tactic, patches_in(rows * pitch - margin, tactic.groups));
     const int64_t pixels = int64_t{tactic.run} * tactic.turns * tactic.groups;
     // The planes of the eight chunks that are stored together start in different banks.
     const int64_t skew = planes_across == 2 ? 4 : planes_across == 4 ? 2 : 1;
-    const int64_t cells = parts_of(pixels + (y.span(1) - 1) / y.stride * pitch + margin - skew, 8) * 8 + skew;
+    const int64_t cells =
+        patches_in(pixels + (y.span(1) - 1) / y.stride * pitch + margin - skew, 8) * 8 + skew;
     tactic.plane_bytes = static_cast<int>(cells * kOperandChunkBytes);
-    tactic.results_at = static_cast<int>(parts_of(tactic.plane_bytes * planes_across * y.stride, 128) * 128);
+    tactic.results_at =
+        static_cast<int>(patches_in(tactic.plane_bytes * planes_across * y.stride, 128) * 128);
     // An odd number of chunks, so that the pixels of a warp's store meet in no bank.
     const int element = size_of(problem_.result_type);
     tactic.result_pitch =
-        static_cast<int>(parts_of(int64_t{tactic.channels} * element, kOperandChunkBytes) | 1) *
+        static_cast<int>(patches_in(int64_t{tactic.channels} * element, kOperandChunkBytes) | 1) *
         kOperandChunkBytes / element;
     tactic.filter_at =
         tactic.results_at + static_cast<int>(std::max(pixels * tactic.result_pitch * element,
-                                                      parts_of(problem_.parts(), 4) * kStagedWeightBytes));
+                                                      patches_in(problem_.parts(), 4) * kStagedWeightBytes));
     tactic.shared_bytes =
         tactic.filter_at + static_cast<int>(problem_.filter_taps()) * tactic.channels * element;
     return true;
@@ -140,12 +142,12 @@ class PatchRanker {
   /// Cuts a group's pixels into equal runs with little left over.
   void choose_runs(PatchTactic& tactic, int64_t pixels) const {
     const int step = has_wgmma(target_) && is_float(problem_.input_type) ? 8 : 16;
-    const auto cost = [&](int run) { return parts_of(pixels, run) * (run + 8); };
+    const auto cost = [&](int run) { return patches_in(pixels, run) * (run + 8); };
     tactic.run = step;
     for (int run = 2 * step; run <= (has_wgmma(target_) ? 72 : 48); run += step) {
       if (cost(run) < cost(tactic.run)) tactic.run = run;
     }
-    tactic.turns = static_cast<int>(parts_of(pixels, tactic.run));
+    tactic.turns = static_cast<int>(patches_in(pixels, tactic.run));
   }
 
   int registers(const PatchTactic& tactic) const {
@@ -155,7 +157,7 @@ class PatchRanker {
 
   double blocks(const PatchTactic& tactic) const {
     return static_cast<double>(images_) * tactic.slices *
-           static_cast<double>(parts_of(height_, tactic.height) * parts_of(width_, tactic.width));
+           static_cast<double>(patches_in(height_, tactic.height) * patches_in(width_, tactic.width));
   }
 
   /// The instructions with which a thread makes its outputs of one trip.
