@@ -64,11 +64,10 @@ std::string op_statistic_csv(const Profile& profile, const Report& report) {
   const int device = profile.devices.empty() ? 0 : profile.devices.front().index;
   const double all_ns = total_ns(types);
   for (const Total& type : types) {
-    const auto mean =
-        type.count > 0 ? std::optional(type.total_ns / static_cast<double>(type.count)) : std::nullopt;
+    const std::string mean =
+        type.count > 0 ? in_us(type.total_ns / static_cast<double>(type.count)) : in_us({});
     table.rows.push_back({std::to_string(device), type.name, type.category, std::to_string(type.count),
-                          in_us(type.total_ns), in_us(type.spread_ns.least), in_us(mean),
-                          in_us(type.spread_ns.most),
+                          in_us(type.total_ns), in_us(type.spread_ns.least), mean, in_us(type.spread_ns.most),
                           fixed(all_ns > 0 ? 100 * type.total_ns / all_ns : 0, 3)});
   }
   return table_csv(table);
