@@ -47,7 +47,7 @@ def test_version_help_and_devices(cli):
         ("", "give a command"),
         ("bench", "MODEL is required"),
         ("build m.onnx", "--output is required"),
-        ("bench m.onnx --super-kernel a=b", "--super-kernel"),
+        ("bench m.onnx --super-kernel a", "--super-kernel"),
         ("bench m.onnx \N{EN DASH}precision fp16", "typographic dash"),
         ("bench m.onnx --keep-fp16 conv", "need the precision int8"),
         ("bench m.onnx --device gpu", "use auto, cpu, cuda"),
