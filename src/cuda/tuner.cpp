@@ -53,6 +53,7 @@ std::vector<int> Tuner::measure_alone(const Contest& contest) {
   std::vector<int> results;
   for (const Store& store : step.stores) results.push_back(step.buffers[store.slot]);
   Workbench::Memory memory = bench.separate_buffers(contest.segment, contest.symbols, step.buffers);
+  bench.fill_row_totals(step, memory);
   Workbench::Memory expected = bench.separate_buffers(contest.segment, contest.symbols, results);
   for (const int buffer : step.buffers) {
     if (expected.addresses[buffer] == nullptr) expected.addresses[buffer] = memory.addresses[buffer];

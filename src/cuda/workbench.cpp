@@ -30,6 +30,14 @@ extern "C" __global__ void ferrule_compare(const T* actual, const T* expected, i
 
 }  // namespace
 
+std::vector<float> plausible_row_totals(int64_t count) {
+  // A span has at least 32 values, so sums below 2 leave most of a sum of squares above 1 to the variance.
+  std::vector<float> totals(count);
+  for (int64_t i = 0; i < count; ++i)
+    totals[i] = 1 + static_cast<float>(static_cast<uint32_t>(i) * 0x9E3779B9U >> 16) * 0x1p-16F;
+  return totals;
+}
+
 Workbench::Workbench(int device, runtime::Plan& plan, KernelCompiler& compiler)
     : scope_(device),
       plan_(plan),
@@ -66,6 +74,17 @@ Workbench::Memory Workbench::separate_buffers(int segment, std::span<const int64
     if (buffer_of(memory, buffer).place != Place::Constant) allocate_with_noise(memory, buffer);
   }
   return memory;
+}
+
+void Workbench::fill_row_totals(const Step& step, Memory& memory) {
+  const std::optional<RowTotals> totals = row_totals_of(step);
+  if (!totals) return;
+  const int buffer = step.buffers[totals->slot];
+  const std::vector<float> values =
+      plausible_row_totals(evaluate(product(buffer_of(memory, buffer).shape), memory.symbols));
+  stream_.upload(memory.addresses[buffer], values.data(),
+                 static_cast<int64_t>(values.size() * sizeof(float)));
+  stream_.synchronize();
 }
 
 Workbench::Memory Workbench::whole_segment(int segment, std::span<const int64_t> symbols) {

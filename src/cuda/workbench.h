@@ -9,6 +9,11 @@
 
 namespace ferrule::cuda {
 
+/// Noise for the [spans, rows, 2] totals of a folded norm, from which every row gets a variance well above 0.
+/// With noise of both signs, some rows get almost none, and their results overflow in one order of summation
+/// and not in another.
+std::vector<float> plausible_row_totals(int64_t count);
+
 /// Runs launches of a plan in the making on a GPU, with random data. Used on the thread that made it.
 class Workbench {
  public:
@@ -26,6 +31,8 @@ class Workbench {
 
   /// Gives each of `buffers` that is no constant memory of its own, filled with noise.
   Memory separate_buffers(int segment, std::span<const int64_t> symbols, std::span<const int> buffers);
+  /// Gives the step's row totals, if it has any, `plausible_row_totals`.
+  void fill_row_totals(const Step& step, Memory& memory);
   /// Lays out the whole segment as a run does.
   Memory whole_segment(int segment, std::span<const int64_t> symbols);
 

@@ -96,6 +96,10 @@ std::vector<int> GroupTuner::measure_alone(const GroupContest& contest) {
   const std::vector<int> buffers(seen.begin(), seen.end());
   Workbench::Memory expected = bench.separate_buffers(segment_, symbols_, buffers);
   Workbench::Memory memory = bench.separate_buffers(segment_, symbols_, buffers);
+  for (int position = 0; position < group.count; ++position) {
+    for (Workbench::Memory* side : {&expected, &memory})
+      bench.fill_row_totals(group.member(position).step, *side);
+  }
   for (const runtime::Launch& launch : separate)
     bench.run_once(launch, expected,
                    &launch == separate.data() ? std::span<const int>(poisoned) : std::span<const int>());
