@@ -1,6 +1,8 @@
 // Prints the median microseconds that the host spends in Context::enqueue, for python_overhead.py.
 //
-//     enqueue_time ENGINE ROUNDS RUNS_IN_A_ROUND
+//     enqueue_time ENGINE ROUNDS RUNS_IN_A_ROUND SETS_OF_INPUTS
+//
+// The runs take the sets in turn, so with more than one, each run moves the graph to other addresses.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -13,7 +15,7 @@
 namespace ferrule {
 namespace {
 
-double median_microseconds(const std::string& path, int rounds, int runs) {
+double median_microseconds(const std::string& path, int rounds, int runs, size_t sets) {
   const Engine engine = Engine::load(path, {.device = "cuda:0"});
   const driver::DeviceScope scope(0);
   const driver::Stream stream;
@@ -23,18 +25,21 @@ double median_microseconds(const std::string& path, int rounds, int runs) {
     stream.fill(memory.emplace_back(driver::allocate(bytes)).get(), 0, bytes);
     return memory.back().get();
   };
-  Inputs inputs;
+  std::vector<Inputs> inputs(std::max<size_t>(sets, 1));
   Outputs outputs;
-  for (const InputInfo& input : engine.inputs())
-    inputs[input.name] = {input.dtype, input.shape, zeros(input)};
+  for (Inputs& set : inputs) {
+    for (const InputInfo& input : engine.inputs()) set[input.name] = {input.dtype, input.shape, zeros(input)};
+  }
   for (const OutputInfo& output : engine.outputs())
     outputs[output.name] = {output.dtype, output.shape, zeros(output)};
 
   Context context(engine);
   std::vector<double> times;
+  size_t turn = 0;
   for (int round = 0; round < rounds; ++round) {
     const Stopwatch watch;
-    for (int run = 0; run < runs; ++run) context.enqueue(inputs, outputs, stream.get());
+    for (int run = 0; run < runs; ++run)
+      context.enqueue(inputs[turn++ % inputs.size()], outputs, stream.get());
     times.push_back(watch.seconds() * 1e6 / runs);
     context.wait();
   }
@@ -46,12 +51,13 @@ double median_microseconds(const std::string& path, int rounds, int runs) {
 }  // namespace ferrule
 
 int main(int argc, char** argv) {
-  if (argc != 4) {
-    fmt::print(stderr, "usage: enqueue_time ENGINE ROUNDS RUNS_IN_A_ROUND\n");
+  if (argc != 5) {
+    fmt::print(stderr, "usage: enqueue_time ENGINE ROUNDS RUNS_IN_A_ROUND SETS_OF_INPUTS\n");
     return 2;
   }
   try {
-    fmt::print("{:.2f}\n", ferrule::median_microseconds(argv[1], std::stoi(argv[2]), std::stoi(argv[3])));
+    fmt::print("{:.2f}\n", ferrule::median_microseconds(argv[1], std::stoi(argv[2]), std::stoi(argv[3]),
+                                                        std::stoul(argv[4])));
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
     return 1;

@@ -26,6 +26,8 @@ ROUNDS = 40
 RUNS = 20
 SHAPE = (64, 128)
 LAYERS = 8
+# Sets of inputs, for runs at changing addresses.
+SETS = 16
 
 Call = Callable[[], object]
 Put = Callable[[Any], Any]
@@ -56,11 +58,11 @@ def microseconds(engine: ferrule.Engine, call: Call) -> float:
     return statistics.median(times)
 
 
-def microseconds_in_cpp(program: str, engine: ferrule.Engine) -> float:
+def microseconds_in_cpp(program: str, engine: ferrule.Engine, sets: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "layers.engine")
         engine.save(path)
-        return float(subprocess.check_output([program, path, str(ROUNDS), str(RUNS)]))
+        return float(subprocess.check_output([program, path, str(ROUNDS), str(RUNS), str(sets)]))
 
 
 def uploader(library: str) -> Put:
@@ -71,18 +73,18 @@ def uploader(library: str) -> Put:
     return module.device_put if library == "jax" else module.array
 
 
-def calls(engine: ferrule.Engine, library: str) -> Iterator[tuple[str, Call]]:
+def calls(engine: ferrule.Engine, library: str) -> Iterator[tuple[str, int, Call]]:
+    """Each kind of run, with the number of sets of inputs that it takes in turn."""
     put, zeros = uploader(library), np.zeros(SHAPE, np.float32)
-    batches = [{declared.name: put(zeros) for declared in engine.inputs} for _ in range(16)]
+    batches = [{declared.name: put(zeros) for declared in engine.inputs} for _ in range(SETS)]
     inputs, changing = batches[0], itertools.cycle(batches)
     if library == "jax":
-        yield "waited for", lambda: engine.run(inputs)
+        yield "waited for", 1, lambda: engine.run(inputs)
         return
     outputs = {name: put(zeros) for name in engine.output_names}
-    yield "new outputs", lambda: engine.run(inputs)
-    yield "given outputs", lambda: engine.run(inputs, outputs)
-    # This also counts the graph's move to other addresses, which the C++ figure is without.
-    yield "changing addresses", lambda: engine.run(next(changing))
+    yield "new outputs", 1, lambda: engine.run(inputs)
+    yield "given outputs", 1, lambda: engine.run(inputs, outputs)
+    yield "changing addresses", SETS, lambda: engine.run(next(changing))
 
 
 def main() -> None:
@@ -94,16 +96,18 @@ def main() -> None:
     for inputs, outputs in ((1, 1), (3, 2)):
         engine = build(inputs, outputs)
         runs = {
-            (library, name): call for library in arguments.libraries for name, call in calls(engine, library)
+            (library, name, sets): call
+            for library in arguments.libraries
+            for name, sets, call in calls(engine, library)
         }
         # In turns, since the host's speed drifts.
         natives, turns = [], []
         for _ in range(TURNS):
-            natives.append(microseconds_in_cpp(arguments.program, engine))
+            natives.append({sets: microseconds_in_cpp(arguments.program, engine, sets) for sets in (1, SETS)})
             turns.append({run: microseconds(engine, call) for run, call in runs.items()})
-        native = statistics.median(natives)
-        for library, name in runs:
-            total = statistics.median(turn[library, name] for turn in turns)
+        for library, name, sets in runs:
+            native = statistics.median(turn[sets] for turn in natives)
+            total = statistics.median(turn[library, name, sets] for turn in turns)
             figures = f"{total:.1f} | {native:.1f} | {total - native:.1f}"
             print(f"| {inputs}, {outputs} | {library} | {name} | {figures} |", flush=True)
 
