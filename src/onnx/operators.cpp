@@ -30,6 +30,7 @@ const std::vector<Family>& families() {
       {"Attention", attention_operators()},
       {"ONNX Runtime's transformer operators", fused_transformer_operators()},
       {"Quantisation", quantization_operators()},
+      {"ONNX Runtime's quantised layers", qlinear_operators()},
       {"Signals", signal_operators()},
       {"Random numbers", random_operators()},
       {"Control flow and sequences", control_operators()},

@@ -49,6 +49,7 @@ Operators recurrent_operators();
 Operators attention_operators();
 Operators fused_transformer_operators();
 Operators quantization_operators();
+Operators qlinear_operators();
 Operators signal_operators();
 Operators random_operators();
 Operators control_operators();

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onnx_cases import case, constant, floats, in_every_form, integers, reals, weights
+from onnx_cases import Case, case, constant, floats, in_every_form, integers, reals, weights
 
 X = floats(2, 6, 5)
 
@@ -338,6 +338,62 @@ QUANTIZED = [
         for name in ("Add", "Mul")
     ),
     case("com.microsoft.QLinearSigmoid", unsigned(40), scale(2**-5), zero(121), scale(2**-8), zero(0)),
+    case(
+        "com.microsoft.QLinearLeakyRelu",
+        unsigned(40),
+        scale(0.5),
+        zero(121),
+        scale(0.25),
+        zero(60),
+        alpha=0.25,
+    ),
+    *(
+        Case(
+            "com.microsoft.QLinearSoftmax",
+            (unsigned(2, 3, 4), scale(2**-6), zero(121), scale(2**-8), zero(0)),
+            {"axis": 1, "opset": opset},
+        )
+        for opset in (11, 13)
+    ),
+    *(
+        case(
+            "com.microsoft.QLinearAveragePool",
+            unsigned(2, 5, 7, 6),
+            scale(0.5),
+            zero(120),
+            scale(0.25),
+            zero(128),
+            kernel_shape=[3, 3],
+            pads=[1, 0, 1, 1],
+            strides=[2, 1],
+            **more,
+        )
+        for more in ({"count_include_pad": 1}, {"count_include_pad": 1, "channels_last": 1})
+    ),
+    case(
+        "com.microsoft.QLinearConcat",
+        scale(0.5),
+        zero(100),
+        unsigned(2, 3),
+        scale(0.5),
+        zero(100),
+        unsigned(2, 5),
+        scale(1),
+        zero(128),
+        axis=-1,
+    ),
+    case(
+        "com.microsoft.QLinearWhere",
+        floats(3, 1) > 0,
+        unsigned(3, 4),
+        scale(0.5),
+        zero(100),
+        unsigned(4),
+        scale(1),
+        zero(128),
+        scale(0.5),
+        zero(90),
+    ),
     case(
         "com.microsoft.QLinearGlobalAveragePool",
         unsigned(2, 3, 3, 5),

@@ -264,7 +264,8 @@ Operators arithmetic_operators() {
       {"Mean", lower_mean},
       {"Where", lower_where},
       {"Cast", lower_cast, "round_mode saturate to",
-       "Floats saturate to an integer type, and NaN becomes 0."},
+       "Floats saturate to an integer type, and NaN becomes 0. A float that is cast to 16 bits is rounded "
+       "only if it is stored."},
       {"CastLike", lower_cast_like, "round_mode saturate"},
       {"BitCast", lower_bit_cast, "to"},
   };

@@ -1,4 +1,6 @@
 // Quantised operators. Integer products take int32 operands whose zero points are already subtracted.
+#include "onnx/ops/quantization.h"
+
 #include "onnx/ops/window.h"
 #include "onnx/tensors.h"
 
@@ -22,16 +24,6 @@ int64_t block_size_of(const Call& call) {
 
 void expect_quantized(DType dtype) {
   if (!is_integer(dtype) || size_of(dtype) > 4) fail("{} is not a quantised type", name_of(dtype));
-}
-
-/// Rounds a value in units of the scale and adds the zero point. The conversion to the type saturates.
-Expr quantized(const Expr& steps, const Expr& zero_point) {
-  return unary(Op::Round, steps) + cast(zero_point, steps.dtype());
-}
-
-/// The only element of an optional input, or 0.
-Expr scalar_or_zero(const Call& call, size_t i) {
-  return call.has_input(i) ? call.input(i).scalar() : Expr(0);
 }
 
 Operands lower_quantize_linear(Builder& b, const Call& call) {
@@ -125,8 +117,6 @@ Operands lower_conv_integer(Builder& /*b*/, const Call& call) {
   return {integer_conv(call, call.optional_input(2), call.input(1), call.optional_input(3))};
 }
 
-Expr as_real(const Expr& x) { return cast(x, DType::F32); }
-
 /// `(sums + bias) * first_scale * second_scale`, quantised by the node's inputs `output_scale` and the one
 /// after it, or else as floats. The operands broadcast, and the bias may be undefined.
 Operand rescale(const Call& call, const Operand& sums, const Operand& bias, const Operand& first_scale,
@@ -189,45 +179,6 @@ Operands lower_dynamic_quantize_matmul(Builder& /*b*/, const Call& call) {
                             {call.input(1), call.input(2), call.optional_input(3)}, call.optional_input(4))};
 }
 
-/// The real value of an element of input `i`, whose scale and zero point are the two inputs after it.
-Expr dequantized(const Call& call, size_t i, const Expr& element) {
-  return (as_real(element) - as_real(scalar_or_zero(call, i + 2))) * as_real(call.input(i + 1).scalar());
-}
-
-/// The inverse, by the scale in input `i` and the zero point after it.
-Expr requantized(const Call& call, size_t i, const Expr& value) {
-  return quantized(value / as_real(call.input(i).scalar()), scalar_or_zero(call, i + 1));
-}
-
-template <Op kOp>
-Operands lower_qlinear_binary(Builder& b, const Call& call) {
-  const Shape shape = b.broadcast(call.input(0).shape(), call.input(3).shape());
-  return {b.map(call.input(0).dtype(), shape, [&](const Indices& i) {
-    const Expr first = dequantized(call, 0, call.input(0).broadcast_at(i, shape));
-    return requantized(call, 6,
-                       binary(kOp, first, dequantized(call, 3, call.input(3).broadcast_at(i, shape))));
-  })};
-}
-
-Operands lower_qlinear_sigmoid(Builder& /*b*/, const Call& call) {
-  return {map_elements(call.input(0), call.input(0).dtype(), [&](const Expr& x) {
-    return requantized(call, 3, sigmoid(dequantized(call, 0, x)));
-  })};
-}
-
-Operands lower_qlinear_global_average_pool(Builder& b, const Call& call) {
-  const Operand& x = call.input(0);
-  expect_rank_from(x, 3);
-  const int first = call.flag("channels_last") ? 1 : 2;
-  const int end = first + x.rank() - 2;
-  const Operand sums = reduce_axes(b, Combine::Sum, x.shape(), axis_range(first, end),
-                                   [&](const Indices& i) { return cast(x.at(i), DType::I32); });
-  return {map_elements(sums, x.dtype(), [&](const Expr& sum) {
-    return requantized(call, 3,
-                       dequantized(call, 0, as_real(sum) / as_real(product(part(x.shape(), first, end)))));
-  })};
-}
-
 Operands lower_matmul_nbits(Builder& b, const Call& call) {
   const Operand& x = call.input(0);
   expect_float(x);
@@ -282,10 +233,6 @@ Operators quantization_operators() {
       {"com.microsoft.QuantizeLinear", lower_quantize_linear, "axis"},
       {"com.microsoft.DequantizeLinear", lower_dequantize_linear, "axis"},
       {"com.microsoft.QGemm", lower_qgemm, "alpha transA transB"},
-      {"com.microsoft.QLinearAdd", lower_qlinear_binary<Op::Add>},
-      {"com.microsoft.QLinearMul", lower_qlinear_binary<Op::Mul>},
-      {"com.microsoft.QLinearSigmoid", lower_qlinear_sigmoid},
-      {"com.microsoft.QLinearGlobalAveragePool", lower_qlinear_global_average_pool, "channels_last"},
       {"com.microsoft.MatMulIntegerToFloat", lower_matmul_integer_to_float},
       {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_quantize_matmul},
       {"com.microsoft.MatMulNBits", lower_matmul_nbits, "K N accuracy_level bits block_size",
