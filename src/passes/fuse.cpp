@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "expr/traverse.h"
 #include "passes/depth_to_space.h"
@@ -162,9 +163,38 @@ class Fuser {
       if (!enabled_ || latest == kNoStep || fusion_.windows.contains(node.outputs[0]) ||
           fusion_.concatenations.is_whole(node.outputs[0]))
         continue;
-      if (auto coordinates = epilogue_coordinates(position, latest, latest_step))
+      auto coordinates = epilogue_coordinates(position, latest, latest_step);
+      if (coordinates && !would_split_scope(position, latest))
         place(position, latest, std::move(*coordinates), boolean(true));
     }
+  }
+
+  /// An unmarked Map must not make a scope's step wait for work outside the scope that itself waits for the
+  /// scope.
+  bool would_split_scope(int position, int step) const {
+    const int scope = steps_[step].scope;
+    return scope != kNoScope && scopes_.scope_of(graph_.nodes[position]) == kNoScope &&
+           returns_to_scope(position, scope) && !returns_to_scope(steps_[step].root, scope);
+  }
+
+  /// Whether a node needs a step outside the scope that needs one inside.
+  bool returns_to_scope(int position, int scope) const {
+    const int first = std::ranges::find(steps_, scope, &StepState::scope)->root;
+    std::set<std::pair<int, bool>> seen;
+    for (std::vector<std::pair<int, bool>> pending = {{position, false}}; !pending.empty();) {
+      const auto [reader, has_left] = pending.back();
+      pending.pop_back();
+      for (const ValueId id : graph_.nodes[reader].inputs) {
+        const int producer = uses_.producer[id];
+        if (producer < first) continue;
+        const int step = step_of_[producer];
+        const bool is_inside = step != kNoStep && steps_[step].scope == scope;
+        if (is_inside && has_left) return true;
+        const std::pair next(producer, has_left || (step != kNoStep && !is_inside));
+        if (seen.insert(next).second) pending.push_back(next);
+      }
+    }
+    return false;
   }
 
   std::optional<std::vector<Expr>> epilogue_coordinates(int position, int step,

@@ -79,6 +79,38 @@ def test_a_scope_splits_around_an_outside_step_unless_it_is_strict(inspect):
     assert f"'s' is strict, but splits: {why}" in said
 
 
+def test_an_unmarked_sum_with_an_outside_branch_does_not_split_a_scope(inspect):
+    model = model_of(
+        """(float[4, 8] x) => (float[4, 8] y) {
+            a1 = MatMul(x, w)  m = MatMul(a1, w)  a2 = MatMul(a1, v)  y = Add(m, a2)
+        }""",
+        w=normal(8, 8),
+        v=normal(8, 8, seed=1),
+    )
+    steps, _ = inspect(model, "--super-kernel", "s=a?_node", "--super-kernel-option", "s:strict=1")
+    assert launches(steps) == [("s", ["a1_node", "a2_node"]), (None, ["m_node"]), (None, ["y_node"])]
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        (["form=chain", "blocks=9"], "a chain on sm_90 has at most 8 blocks, not 9"),
+        (
+            ["form=back-to-back"],
+            "no back-to-back kernel takes its steps: matmul of 'a2_node', matmul of 'y_node'",
+        ),
+    ],
+)
+def test_an_option_that_cannot_be_met_is_named_or_refused(inspect, options, why):
+    flags = [
+        "--super-kernel=s=a2*",
+        "--super-kernel=s=y*",
+        *(f"--super-kernel-option=s:{o}" for o in options),
+    ]
+    assert inspect(chain(), *flags)[0][-1]["super_kernel"]["notes"] == [why]
+    assert f"strict, but {why}" in inspect(chain(), *flags, "--super-kernel-option=s:strict=1", status=1)[1]
+
+
 def test_a_scope_splits_where_the_host_must_act(inspect):
     model = products("a = MatMul(x, w)  n = NonZero(a)  y = Neg(n)", "int64[2, N] y")
     _, said = inspect(model, "--super-kernel", "s=*", "--super-kernel-option", "s:strict=1", status=1)

@@ -46,7 +46,7 @@ double work_microseconds(const GroupRequest& request) {
 
 std::vector<ChainTactic> chain_tactics(const GroupRequest& request) {
   const int asked = request.marked ? request.marked->blocks : 0;
-  const int largest = request.target.architecture >= 90 ? kLargestChainCluster : 1;
+  const int largest = most_chain_blocks(request.target);
   std::vector<ChainTactic> tactics;
   for (const int blocks : asked > 0 ? std::vector{std::min(asked, largest)} : std::vector{1, 4, 8}) {
     if (blocks > largest) continue;

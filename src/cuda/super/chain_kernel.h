@@ -4,8 +4,8 @@
 
 namespace ferrule::cuda {
 
-/// The most that every chip with clusters allows.
-constexpr int kLargestChainCluster = 8;
+/// Every chip with clusters allows 8.
+inline int most_chain_blocks(const Target& target) { return target.architecture >= 90 ? 8 : 1; }
 
 /// Runs all members in one block or one cluster. Tensors between them stay in shared memory where they fit.
 std::vector<Candidate> chain_candidates(const GroupRequest& request);

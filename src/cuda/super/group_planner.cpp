@@ -1,12 +1,14 @@
 #include "cuda/super/group_planner.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <iterator>
 #include <map>
 
+#include "cuda/super/back_to_back.h"
+#include "cuda/super/chain_kernel.h"
 #include "support/error.h"
 #include "support/parallel.h"
 #include "support/text.h"
@@ -118,9 +120,20 @@ std::optional<GroupChoice> GroupPlanner::choose_marked(int segment, const GroupC
     return std::nullopt;
   }
   GroupChoice choice{group.first, contest.ranked.data(), scope.name, group.notes};
-  if (scope.options.form != SuperForm::Any && choice.candidate->form != scope.options.form)
+  if (scope.options.form != SuperForm::Any && choice.candidate->form != scope.options.form) {
+    std::vector<std::string> steps;
+    for (const Step& step : std::span(program_.segments[segment].steps).subspan(group.first, group.count))
+      steps.push_back(fmt::format("{} of {}", step.info.kind, in_quotes(step.info.name)));
     choice.notes.push_back(
-        object(fmt::format("no {} kernel takes its steps", form_name(scope.options.form))));
+        object(fmt::format("no {} kernel takes its steps{}", form_name(scope.options.form),
+                           group.count > kMostBackToBack ? fmt::format(", which are {}", group.count)
+                                                         : fmt::format(": {}", fmt::join(steps, ", ")))));
+  }
+  if (const int most = most_chain_blocks(target_);
+      choice.candidate->form == SuperForm::Chain && scope.options.blocks > most) {
+    choice.notes.push_back(object(fmt::format("a chain on sm_{} has at most {}, not {}", target_.architecture,
+                                              counted(most, "block"), scope.options.blocks)));
+  }
   if (contest.timed && contest.ranked_ns[0] > contest.separate_ns) {
     choice.notes.push_back(fmt::format("it is slower than separate launches: {:.1f} us against {:.1f} us",
                                        contest.ranked_ns[0] / 1e3, contest.separate_ns / 1e3));

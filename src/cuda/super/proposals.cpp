@@ -179,7 +179,8 @@ std::vector<Candidate> group_candidates(const GroupRequest& request, SuperForm f
   }
   // A marked scope is one launch even where the form that it asks for cannot take it.
   const bool is_free = is_any || (form == SuperForm::BackToBack && all.empty());
-  if (form == SuperForm::Chain || (is_free && blocks <= kLargestChainCluster && suits_a_chain(request)))
+  if (form == SuperForm::Chain ||
+      (is_free && blocks <= most_chain_blocks(request.target) && suits_a_chain(request)))
     add(chain_candidates(request));
   if (form == SuperForm::Persistent || is_free) add(persistent_candidates(request, tuned));
   if (all.empty()) add(chain_candidates(request));
