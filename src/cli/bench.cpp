@@ -124,8 +124,6 @@ Benched check_and_time(const Arguments& arguments) {
 }
 
 void bench_command(const Arguments& arguments) {
-  for (const std::string* path : {&arguments.json, &arguments.profile, &arguments.plot})
-    check_result_path(arguments, *path);
   if (arguments.sweep) return sweep_command(arguments);
   const Benched benched = check_and_time(arguments);
   if (arguments.json != "-")

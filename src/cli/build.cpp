@@ -10,7 +10,6 @@ namespace ferrule::cli {
 void build_command(const Arguments& arguments) {
   const Stopwatch watch;
   Subject subject(arguments);
-  check_result_path(arguments, arguments.output);
   const runtime::EngineFile file = subject.engine()->file();
   runtime::write_engine_file(arguments.output, file);
   print_formatted("Built {} for {} in {}: {:.1f} s", in_quotes(arguments.output), file.options.target,

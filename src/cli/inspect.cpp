@@ -139,7 +139,6 @@ void print_steps(const compiler::Description& description) {
 }  // namespace
 
 void inspect_command(const Arguments& arguments) {
-  check_result_path(arguments, arguments.json);
   Subject subject(arguments);
   // Only an engine that is compiled when it runs needs inputs, and those may be large.
   const bool has_inputs =

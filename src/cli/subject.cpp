@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 
 #include "cli/console.h"
+#include "cli/result_files.h"
 #include "compiler/options.h"
 #include "io/inputs.h"
 #include "measure/random_inputs.h"
@@ -37,6 +37,22 @@ Reporter reporter_for(const Arguments& arguments) {
   return reporter;
 }
 
+void check_files_of(const Arguments& arguments, std::vector<std::string> inputs) {
+  const Int8Options& int8 = arguments.build.int8;
+  std::vector<std::string> results = {arguments.json == "-" ? "" : arguments.json, arguments.profile,
+                                      arguments.plot == "-" ? "" : arguments.plot};
+  if (arguments.command == "build") results.push_back(arguments.output);
+  (int8.calibration_data.empty() ? inputs : results).push_back(int8.calibration_cache);
+  inputs.insert(inputs.end(), {arguments.path, int8.calibration_data});
+  for (const std::string& request : arguments.inputs) {
+    // It is FILE or NAME=FILE, and either part may hold "=".
+    inputs.push_back(request);
+    for (size_t at = request.find('='); at != std::string::npos; at = request.find('=', at + 1))
+      inputs.push_back(request.substr(at + 1));
+  }
+  check_result_files(results, inputs);
+}
+
 }  // namespace
 
 Subject::Subject(Arguments arguments)
@@ -44,9 +60,11 @@ Subject::Subject(Arguments arguments)
   const std::string& path = arguments_.path;
   if (arguments_.command == "build" || !compiler::is_engine_file(path)) {
     source_ = compiler::read_model(path);
+    check_files_of(arguments_, weight_files(path, *source_));
     signature_ = onnx::read_signature(*source_, compiler::import_options(arguments_.build));
     return;
   }
+  check_files_of(arguments_, {});
   runtime::EngineFile file = runtime::decode_engine_file(read_file(path), path);
   if (!arguments_.model_flags.empty()) {
     throw UsageError(fmt::format("{} applies to a model, but {} is an engine that is already built",
@@ -87,15 +105,6 @@ std::shared_ptr<const compiler::Executable> Subject::executable_for(std::span<co
     if (!need.inputs.empty()) throw;
   }
   return engine()->executable_for(inputs);
-}
-
-void check_result_path(const Arguments& arguments, const std::string& path) {
-  if (path.empty() || path == "-") return;
-  std::error_code ignored;
-  if (std::filesystem::equivalent(arguments.path, path, ignored)) {
-    fail("cannot write {}: it is the file that is being read", in_quotes(path));
-  }
-  check_writable(path);
 }
 
 }  // namespace ferrule::cli

@@ -10,7 +10,7 @@
 namespace ferrule::cli {
 
 /// The model or engine that a command names. Making one only reads the file, so that a command can refuse
-/// wrong inputs before it spends time on a build.
+/// wrong inputs before it spends time on a build. It fails if the command's results could not be written.
 class Subject {
  public:
   explicit Subject(Arguments arguments);
@@ -37,9 +37,5 @@ class Subject {
   onnx::Signature signature_;
   std::shared_ptr<const compiler::Engine> engine_;
 };
-
-/// Fails now if a result could not be written to `path`, or would replace the model or engine. An empty path
-/// and "-" pass.
-void check_result_path(const Arguments& arguments, const std::string& path);
 
 }  // namespace ferrule::cli

@@ -52,6 +52,9 @@ struct StepDescription {
   /// Whether it is a launch of its own that turns floats into 8-bit integers, or back.
   bool converts = false;
   std::optional<SuperKernelDescription> super_kernel = std::nullopt;
+  /// Whether a tensor that it reads or writes, other than a constant, holds 8-bit integers.
+  bool reads_int8 = false;
+  bool writes_int8 = false;
 };
 
 struct Description {

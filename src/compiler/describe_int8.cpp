@@ -28,6 +28,8 @@ void mark_int8_steps(const Executable& executable, std::vector<StepDescription>&
     };
     const std::optional<DType> multiplied = multiplied_type(executable, links[i]);
     steps[i].int8 = multiplied == DType::I8 || multiplied == DType::U8;
+    steps[i].reads_int8 = std::ranges::any_of(links[i].inputs, has_bytes);
+    steps[i].writes_int8 = std::ranges::any_of(links[i].outputs, has_bytes);
     steps[i].converts =
         steps[i].kind == "map" && (turns(has_floats, has_bytes) || turns(has_bytes, has_floats));
   }

@@ -19,6 +19,16 @@ bool is_among(const Node& node, const std::set<int>& origins) {
 
 bool computes_in_float32(const Value& value) { return compute_type(value.dtype) == DType::F32; }
 
+std::optional<ValueId> source_of_conversion(const Graph& graph, const Node& node) {
+  const Expr* access = as_movement(node);
+  if (access == nullptr) return std::nullopt;
+  const ValueId source = node.inputs[access->id()];
+  const Value& from = graph.values[source];
+  const Value& to = graph.values[node.outputs[0]];
+  const bool converts = computes_in_float32(from) && from.dtype != to.dtype && from.shape == to.shape;
+  return converts ? std::optional(source) : std::nullopt;
+}
+
 bool is_never_negative(const Node& node, const Expr& body, const std::vector<bool>& unsigned_values) {
   std::unordered_map<Expr, bool, ExprHash> known;
   const auto decide = [&](const Expr& expr) -> bool {
@@ -117,6 +127,13 @@ void Int8Plan::trace_values() {
     if (const auto* map = node.as<Map>()) unsigned_[output] = is_never_negative(node, map->body, unsigned_);
     if (const auto* reduce = node.as<Reduce>())
       unsigned_[output] = is_never_negative(node, tap != nullptr ? *tap : reduce->body, unsigned_);
+
+    if (const std::optional<ValueId> converted = source_of_conversion(graph_, node)) {
+      // Floats of either width have one range, so a scale that is known for one serves the other.
+      const std::string& before = graph_.values[*converted].name;
+      if (!before.empty()) names_[output].push_back(before);
+      if (!value.name.empty()) names_[origins_[*converted]].push_back(value.name);
+    }
 
     if ((tap == nullptr && !is_view(graph_, node)) || leaves_int8(node)) continue;
     const ValueId source = node.inputs[(tap != nullptr ? tap : as_movement(node))->id()];

@@ -93,6 +93,36 @@ def test_failures_give_one_message_and_leave_no_file(cli, words, message):
     assert sorted(os.listdir()) == ["m.onnx", "x.npy"]
 
 
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("build apart/m.onnx -o apart/weights", "being read"),
+        ("inspect apart/m.onnx --json apart/../apart/weights", "being read"),
+        ("bench m.onnx --input x=x.npy --json x.npy", "being read"),
+        ("bench m.onnx --input x.npy --profile link", "being read"),
+        ("build m.onnx --precision int8 --calibration-data x.npy -o x.npy", "being read"),
+        ("build m.onnx --precision int8 --calibration-cache scales -o scales", "being read"),
+        (
+            "build m.onnx --precision int8 --calibration-data x.npy --calibration-cache new -o ./new",
+            "another use",
+        ),
+        ("bench m.onnx --json new --profile ./new", "another use"),
+    ],
+)
+def test_a_result_replaces_no_input_and_no_other_result(cli, words, message):
+    Path("apart").mkdir()
+    onnx.save(models.convolution(), "apart/m.onnx", save_as_external_data=True, location="weights")
+    Path("scales").write_text("TRT-8600-EntropyCalibration2\nx: 3d010204\n")
+    Path("link").symlink_to("x.npy")
+
+    def contents():
+        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+    before = contents()
+    assert message in only_error(cli(*words.split(), status=1, env=NO_GPU))
+    assert contents() == before
+
+
 def test_damaged_files_are_refused(cli):
     cli("build", "m.onnx", "-o", "m.engine", "--device", "cpu")
     engine, model = Path("m.engine").read_bytes(), Path("m.onnx").read_bytes()

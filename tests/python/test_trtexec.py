@@ -157,6 +157,7 @@ def test_an_engine_is_saved_loaded_and_profiled(trtexec, cli):
         and "FP32" in layer["Outputs"][0]["Format/Datatype"]
     )
 
+    assert "--exportOutput, and no times" in cli("report", "o.json", status=1).stderr
     report = json.loads(cli("report", "p.json", "--format", "json").stdout)
     assert report["total_kernel_ns"] == pytest.approx(1e6 * sum(row["timeMs"] for row in rows), rel=1e-3)
     assert json.loads(cli("report", "t.json", "--format", "json").stdout)["total_kernel_ns"] > 0
@@ -234,6 +235,55 @@ def test_layer_precisions_keep_nodes_in_fp32(trtexec):
     assert None not in load("o.json")[0]["values"]
     assert "asks for int8 in 'y_node'" in trtexec(f"{line},y_node:int8 --precisionConstraints=prefer")["W"]
     trtexec(f"{line},y_node:int8 --precisionConstraints=obey", status=1)
+
+
+def save_two_products(*scaled):
+    text = "(float[16, 16] x) => (float[16, 16] y) { a = MatMul(x, w)  b = MatMul(a, w)  y = Softmax(b) }"
+    models.save("m.onnx", text, w=normal(16, 16) / 4)
+    Path("c").write_text("TRT-8600-EntropyCalibration2\n" + "".join(f"{name}: 3d010204\n" for name in scaled))
+
+
+@pytest.mark.parametrize(
+    ("scaled", "flag", "why"),
+    [
+        ("xa", "layerPrecisions=a_node:int8,b_node:int8", None),
+        ("xa", "layerOutputTypes=a_node:int8", None),
+        ("x", "layerPrecisions=a_node:int8,b_node:int8", "'b_node', but its input 'a' has no scale"),
+        ("xa", "layerPrecisions=y_node:int8", "'y_node', but it computes in floats"),
+        ("xa", "layerOutputTypes=b_node:int8", "'b_node', but its result is stored in floats"),
+    ],
+)
+def test_int8_for_a_layer_is_held_against_the_built_engine(trtexec, scaled, flag, why):
+    save_two_products(*scaled)
+    line = f"--onnx=m.onnx --int8 --calib=c --skipInference --{flag}"
+    obeying = trtexec(f"{line} --precisionConstraints=obey --saveEngine=e", status=1 if why else 0)
+    assert Path("e").exists() == (why is None)
+    for said in (obeying["E"], trtexec(f"{line} --precisionConstraints=prefer")["W"]):
+        assert re.findall("asks for int8 in (.*)", said) == ([why] if why else [])
+
+
+def test_a_converted_input_or_output_keeps_its_scale(trtexec):
+    text = "(float[16, 16] x) => (float[16, 16] a, float[16, 16] y) { a = MatMul(x, w)  y = MatMul(a, w) }"
+    save_two_products("x", "a")
+    models.save("m.onnx", text, w=normal(16, 16) / 4)
+    formats = "--inputIOFormats=fp16:chw --outputIOFormats=fp16:chw"
+    log = trtexec(
+        f"--onnx=m.onnx --int8 --calib=c {formats} --precisionConstraints=obey --layerPrecisions=*_node:int8"
+    )
+    assert "no scale" not in log["W"]
+
+
+def test_unfused_tensors_include_the_quantised_ones(trtexec):
+    save_two_products("x", "a")
+    x = normal(16, 16).astype(np.float16).astype(np.float32)
+    x.tofile("x.bin")
+    trtexec(
+        "--onnx=m.onnx --int8 --calib=c --loadInputs=x:x.bin --markUnfusedTensorsAsDebugTensors "
+        "--saveAllDebugTensors=numpy"
+    )
+    saved = [np.load(path) for path in sorted(Path().glob("*.npy"))]
+    assert [array.dtype for array in saved[:2]] == [np.int8] * 2
+    np.testing.assert_array_equal(saved[0], np.clip(np.round(x * 127 / 4), -128, 127))
 
 
 def test_reference_outputs_pass_and_fail_by_each_loss(trtexec):
@@ -332,7 +382,16 @@ def test_flags_without_effect_warn_once(trtexec):
         ("--iterations=2.5", "whole number"),
         ("--percentile=101", "from 0 to 100"),
         ("--saveEngine=", "needs a value"),
-        ("--saveEngine=./m.onnx", "another use"),
+        ("--saveEngine=./m.onnx", "being read"),
+        ("--int8 --calib=x.bin --saveEngine=x.bin", "being read"),
+        ("--exportTimes=new.json --exportProfile=./new.json", "another use"),
+        *(
+            (
+                f"--loadInputs=x:x.bin --loadRefOutputs=y:x.bin --accuracyThreshold=1 --{flag}",
+                f"and --{flag} cannot",
+            )
+            for flag in ("skipInference", "timeDeserialize", "getPlanVersionOnly")
+        ),
         ("--exportTimes=absent/t.json", "No such file"),
         ("--loadEngine=a --saveEngine=b", "cannot be given together"),
         ("--useCudaGraph --noCudaGraph", "cannot be given together"),

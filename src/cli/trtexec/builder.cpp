@@ -3,7 +3,9 @@
 #include <cstring>
 
 #include "cli/console.h"
+#include "cli/result_files.h"
 #include "cli/trtexec/inputs.h"
+#include "cli/trtexec/layer_types.h"
 #include "cli/trtexec/log.h"
 #include "cli/trtexec/timing_cache.h"
 #include "compiler/options.h"
@@ -60,45 +62,6 @@ void check_io_types(const BuildFlags& flags, const ReadyEngine& ready) {
   }
 }
 
-/// A layer is an ONNX node. It can be kept in fp32, or in fp16 beside int8, or left to the engine's
-/// precision.
-void apply_layer_types(const onnx::Source& source, const BuildFlags& flags, BuildOptions& build) {
-  if (flags.precision_constraints == "none" ||
-      (flags.layer_precisions.empty() && flags.layer_output_types.empty()))
-    return;
-  const auto cannot = [&](const std::string& text) {
-    if (flags.precision_constraints == "obey") throw Error(text);
-    write_log('W', text);
-  };
-  std::vector<std::string> nodes;
-  for (const Origin& origin : onnx::import_model(source, compiler::import_options(build)).origins)
-    nodes.push_back(origin.name);
-  for (const auto& [flag, layers] : {std::pair("layerPrecisions", &flags.layer_precisions),
-                                     {"layerOutputTypes", &flags.layer_output_types}}) {
-    try {
-      require_matches(flag, *layers, nodes, "nodes");
-    } catch (const Error& error) {
-      cannot(error.what());
-    }
-    std::map<std::string, std::vector<std::string>> unmet;
-    for (const std::string& node : nodes) {
-      const std::string* types = value_for(*layers, node);
-      for (const std::string& type : split(types != nullptr ? *types : "", '+')) {
-        if (type == "fp32")
-          build.keep_fp32.push_back(glob_for(node));
-        else if (type == "fp16" && build.precision == "int8")
-          build.keep_fp16.push_back(glob_for(node));
-        else if (type != build.precision)
-          unmet[type].push_back(node);
-      }
-    }
-    for (const auto& [type, names] : unmet) {
-      cannot(fmt::format("--{} asks for {} in {}, but a layer can only have fp32 or the engine's precision",
-                         flag, type, quoted_list(names)));
-    }
-  }
-}
-
 runtime::EngineFile read_engine_file(const std::string& path, const Bytes& file) {
   if (file.view().starts_with("ptrt") || file.view().starts_with("ftrt")) {
     fail("{} was built by TensorRT, whose format is closed; build it again with --onnx and --saveEngine",
@@ -125,6 +88,7 @@ void build_new_engine(const Options& options, const DeviceOptions& where, ReadyE
   const BuildFlags& flags = options.build;
   const Stopwatch parsing;
   onnx::Source source = compiler::read_model(flags.onnx);
+  check_result_files(result_files(options), weight_files(flags.onnx, source));
   const onnx::Signature declared = declared_signature(source, options);
   BuildOptions build = {.precision = flags.precision, .effort = flags.effort, .int8 = flags.int8};
   choose_shapes(declared, options, build);
@@ -138,6 +102,7 @@ void build_new_engine(const Options& options, const DeviceOptions& where, ReadyE
   const Stopwatch building;
   ready.engine = quantize::build_engine(std::move(source), build, where, log_reporter(options));
   const double seconds = building.seconds();
+  check_int8_layers(*ready.engine, ready.inputs, flags);
   size_t bytes = 0;
   for (const Bytes& piece : runtime::pack_blobs(runtime::to_blobs(ready.engine->file()))) bytes += piece.size;
   info("Created engine with size: {:g} MiB", static_cast<double>(bytes) / kMebibyte);

@@ -4,17 +4,15 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
-#include <set>
 
 #include "cli/console.h"
+#include "cli/result_files.h"
 #include "cli/trtexec/layers.h"
 #include "cli/trtexec/log.h"
 #include "cli/trtexec/performance.h"
 #include "cli/trtexec/settings.h"
 #include "cli/trtexec/tensors.h"
 #include "ferrule/engine.h"
-#include "support/files.h"
 #include "support/text.h"
 
 namespace ferrule::cli {
@@ -22,33 +20,6 @@ namespace trtexec {
 namespace {
 
 std::atomic<bool> is_interrupted = false;
-
-/// Long work must not end in a file that cannot be written, or that was an input.
-void check_result_files(const Options& options) {
-  const ReportFlags& report = options.report;
-  std::vector<std::string> results = {options.build.save_engine, report.profile_file, report.layers_file,
-                                      report.output_file, report.times_file};
-  for (const auto& file : options.debug.files) results.push_back(file.second);
-  std::vector<std::string> others = {options.build.onnx, options.build.load_engine,
-                                     options.build.timing_cache};
-  for (const DataSet& data : options.data) {
-    for (const NamedValues* files : {&data.inputs, &data.outputs}) {
-      for (const auto& file : *files) others.push_back(file.second);
-    }
-  }
-  for (const std::string& path : results) {
-    if (path.empty()) continue;
-    check_writable(path);
-    std::error_code ignored;
-    if (std::filesystem::is_other(path, ignored)) continue;
-    for (const std::string& other : others) {
-      if (path == other || std::filesystem::equivalent(path, other, ignored)) {
-        fail("cannot write {}: the command line has another use for that file", in_quotes(path));
-      }
-    }
-    others.push_back(path);
-  }
-}
 
 compiler::Device open_device(const std::string& name) {
   try {
@@ -107,17 +78,18 @@ measure::Queries time_inference(const ReadyEngine& ready, const measure::Session
 void run_stages(const std::vector<std::string>& words, std::string_view& failure) {
   const Options options = parse_options(words);
   if (options.plan_version_only) return log_plan_version(options.build.load_engine);
-  check_result_files(options);
+  check_result_files(result_files(options), input_files(options));
   log_options(options);
   log_device(open_device(options.device));
   info("Ferrule version: {}", version());
 
   failure = "Engine set up failed";
   const ReadyEngine ready = set_up_engine(options);
-  if (options.time_deserialize) return log_deserialization_times(ready);
   if (options.report.dump_shape_ranges) log_shape_ranges(ready.engine->signature());
-  if (options.report.verbose || !options.skip_inference) log_bindings(ready, options);
+  if (options.report.verbose || !(options.skip_inference || options.time_deserialize))
+    log_bindings(ready, options);
   report_layers(ready, options.report);
+  if (options.time_deserialize) return log_deserialization_times(ready);
   if (options.skip_inference) return info("Skipped inference phase since --skipInference is added.");
 
   failure = "Inference set up failed";

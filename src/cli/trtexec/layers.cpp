@@ -49,11 +49,11 @@ std::string layer_tensors_json(const SegmentMemory& memory, int segment, const s
     std::string type = trtexec_name_of(buffer.dtype);
     for (char& letter : type) letter = static_cast<char>(std::toupper(letter));
     const bool is_plain = std::is_sorted(buffer.layout.begin(), buffer.layout.end());
-    items.push_back(fmt::format(
-        R"({{"Name": {}, "Location": "Device", "Dimensions": [{}], "Format/Datatype": "{} {}"}})",
-        json_string(buffer.name.empty() ? fmt::format("(tensor {}.{})", segment, id) : buffer.name),
-        fmt::join(evaluate_shape(buffer.shape, symbols), ", "),
-        is_plain ? "Row major linear" : "Channel major", type));
+    items.push_back(
+        fmt::format(R"({{"Name": {}, "Location": "Device", "Dimensions": [{}], "Format/Datatype": "{} {}"}})",
+                    json_string(name_of_buffer(buffer, segment, id)),
+                    fmt::join(evaluate_shape(buffer.shape, symbols), ", "),
+                    is_plain ? "Row major linear" : "Channel major", type));
   }
   return fmt::format("[{}]", fmt::join(items, ", "));
 }
@@ -114,6 +114,10 @@ std::vector<LayerTime> layer_times(const profile::Profile& steps, profile::Kind 
 }
 
 }  // namespace
+
+std::string name_of_buffer(const Buffer& buffer, int segment, int id) {
+  return buffer.name.empty() ? fmt::format("(tensor {}.{})", segment, id) : buffer.name;
+}
 
 void report_layers(const ReadyEngine& ready, const ReportFlags& report) {
   if (!report.verbose && !report.dump_layers && report.layers_file.empty()) return;

@@ -11,4 +11,7 @@ void report_layers(const ReadyEngine& ready, const ReportFlags& report);
 /// Makes the runs for --dumpProfile and --exportProfile.
 void report_layer_times(const ReadyEngine& ready, compiler::Session& session, const Options& options);
 
+/// The model's name for it, or else one from its place in the engine.
+std::string name_of_buffer(const Buffer& buffer, int segment, int id);
+
 }  // namespace ferrule::cli::trtexec

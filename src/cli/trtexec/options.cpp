@@ -208,13 +208,21 @@ void check_build_flags(const BuildFlags& build) {
   }
 }
 
+/// The flag, if any, that ends the command before inference.
+std::string flag_that_runs_nothing(const Options& options) {
+  if (options.plan_version_only) return "getPlanVersionOnly";
+  if (options.time_deserialize) return "timeDeserialize";
+  return options.skip_inference ? "skipInference" : "";
+}
+
 void check_promised_checks(const Options& options) {
+  const std::string ends_early = flag_that_runs_nothing(options);
   for (const DataSet& data : options.data) {
     if (data.outputs.empty()) continue;
     if (data.inputs.empty() || options.accuracy.threshold <= 0) {
       fail("--loadRefOutputs needs --loadInputs and an --accuracyThreshold above 0");
     }
-    refuse_both(true, "loadRefOutputs", options.skip_inference, "skipInference");
+    refuse_both(true, "loadRefOutputs", !ends_early.empty(), ends_early);
   }
   if (options.accuracy.threshold > 0 && options.data[0].outputs.empty())
     fail("--accuracyThreshold needs --loadRefOutputs");
@@ -232,8 +240,8 @@ void check_promised_checks(const Options& options) {
   const ReportFlags& report = options.report;
   const bool wants_results = !(report.profile_file + report.output_file + report.times_file).empty() ||
                              !debug.files.empty() || !debug.formats.empty();
-  if (wants_results && options.skip_inference)
-    warn("--skipInference runs nothing, so no times, outputs or tensors are written");
+  if (wants_results && !ends_early.empty())
+    warn("--{} runs nothing, so no times, outputs or tensors are written", ends_early);
   if (options.plan_version_only && options.build.load_engine.empty())
     fail("--getPlanVersionOnly needs --loadEngine");
 }
@@ -267,6 +275,26 @@ Options parse_options(const std::vector<std::string>& words) {
          counted(std::ssize(options.build.profiles), "profile"));
   }
   return options;
+}
+
+std::vector<std::string> result_files(const Options& options) {
+  const ReportFlags& report = options.report;
+  std::vector<std::string> paths = {options.build.save_engine, report.profile_file, report.layers_file,
+                                    report.output_file, report.times_file};
+  for (const auto& file : options.debug.files) paths.push_back(file.second);
+  return paths;
+}
+
+std::vector<std::string> input_files(const Options& options) {
+  const BuildFlags& build = options.build;
+  std::vector<std::string> paths = {build.onnx, build.load_engine, build.timing_cache,
+                                    build.int8.calibration_cache};
+  for (const DataSet& data : options.data) {
+    for (const NamedValues* files : {&data.inputs, &data.outputs}) {
+      for (const auto& file : *files) paths.push_back(file.second);
+    }
+  }
+  return paths;
 }
 
 std::string trtexec_name_of(DType dtype) {

@@ -103,6 +103,10 @@ struct Options {
 /// Warns in the log of what has no effect, and throws on all that is wrong or cannot be done.
 Options parse_options(const std::vector<std::string>& words);
 
+// The paths that the flags name. Those of flags that are not given are empty.
+std::vector<std::string> result_files(const Options& options);
+std::vector<std::string> input_files(const Options& options);
+
 /// "fp32", "int64" ...
 std::string trtexec_name_of(DType dtype);
 

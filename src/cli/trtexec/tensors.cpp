@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cli/trtexec/inputs.h"
+#include "cli/trtexec/layers.h"
 #include "cli/trtexec/log.h"
 #include "compiler/step_graph.h"
 #include "expr/traverse.h"
@@ -97,10 +98,13 @@ NamedTensors unfused_tensors(const ReadyEngine& ready, compiler::Session& sessio
   session.executor().observer = [&](int segment, int /*step*/, int id, std::span<const int64_t> symbols,
                                     const Tensor& memory) {
     const Buffer& buffer = ready.executable->memory(segment).buffers[id];
-    if (buffer.name.empty() || !seen.insert(buffer.name).second) return;
+    // A quantised tensor has no name, as its values are not those of the model's.
+    if (buffer.name.empty() && buffer.dtype != DType::I8 && buffer.dtype != DType::U8) return;
+    const std::string name = name_of_buffer(buffer, segment, id);
+    if (!seen.insert(name).second) return;
     tensors.push_back(
-        {buffer.name, memory.gathered(evaluate_shape(buffer.shape, symbols),
-                                      evaluate_shape(strides_of(buffer.shape, buffer.layout), symbols))});
+        {name, memory.gathered(evaluate_shape(buffer.shape, symbols),
+                               evaluate_shape(strides_of(buffer.shape, buffer.layout), symbols))});
   };
   session.runner().run(ready.inputs);
   session.executor().observer = nullptr;

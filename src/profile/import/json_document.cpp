@@ -52,6 +52,9 @@ bool read_json_document(Input& input, Builder& builder) {
     read = read_trtexec_times;
   } else if (contains_any(text, {"\"timeMs\"", "\"averageMs\""})) {
     read = read_trtexec_profile;
+  } else if (contains(text, "\"dimensions\"") && contains(text, "\"values\"")) {
+    throw NoProfile(
+        "it holds the outputs of trtexec's --exportOutput, and no times; --exportProfile writes those");
   }
   if (!read) return false;
 
