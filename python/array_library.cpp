@@ -1,5 +1,6 @@
 #include "array_library.h"
 
+#include "calls.h"
 #include "support/error.h"
 
 namespace ferrule::python {
@@ -39,7 +40,7 @@ ArrayLibrary::Describe ArrayLibrary::find_describe(nb::handle type) {
 }
 
 BorrowedArray ArrayLibrary::borrow_new(nb::handle array) const {
-  if (describe_ == nullptr) return borrow_array(export_(array), "an", "array");
+  if (describe_ == nullptr) return borrow_array(call_python(export_, array), "an", "array");
   nb::dlpack::dltensor tensor;
   if (describe_(array.ptr(), &tensor) != 0) throw nb::python_error();
   std::optional<BorrowedArray> borrowed = view_of(tensor);
@@ -51,7 +52,7 @@ BorrowedArray ArrayLibrary::borrow_new(nb::handle array) const {
 std::optional<BorrowedArray> ArrayLibrary::try_borrow(nb::handle array) const {
   if (!array.type().is(type_)) return std::nullopt;
   try {
-    if (!is_lazy_.is_none() && !is_lazy_(array).is(Py_False)) return std::nullopt;
+    if (!is_lazy_.is_none() && !call_python(is_lazy_, array).is(Py_False)) return std::nullopt;
     return borrow_new(array);
   } catch (const Error&) {
     return std::nullopt;

@@ -24,6 +24,17 @@ struct NativeCall {
 /// Null on the library's own threads, where Python handles no signal.
 thread_local NativeCall* current_call = nullptr;
 
+class HeldGil {
+ public:
+  HeldGil() : state_(unless_exiting(PyGILState_Ensure)) {}
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+  ~HeldGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
+
 }  // namespace
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
@@ -45,15 +56,13 @@ void without_gil(const std::function<void()>& work) {
   NativeCall call;
   NativeCall* const outer = std::exchange(current_call, &call);
   std::exception_ptr failure;
-  {
-    // Outside the try: at the interpreter's exit, taking the GIL back unwinds a daemon thread.
-    const nb::gil_scoped_release unlock;
-    try {
-      work();
-    } catch (const std::exception&) {
-      failure = std::current_exception();
-    }
+  PyThreadState* const thread = PyEval_SaveThread();
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
   }
+  unless_exiting([&] { PyEval_RestoreThread(thread); });
   current_call = outer;
   if (call.raised) std::rethrow_exception(call.raised);
   if (failure) std::rethrow_exception(failure);
@@ -62,7 +71,7 @@ void without_gil(const std::function<void()>& work) {
 bool signal_has_raised() {
   if (current_call == nullptr) return false;
   if (!current_call->raised && std::chrono::steady_clock::now() >= current_call->next_look) {
-    const nb::gil_scoped_acquire lock;
+    const HeldGil lock;
     if (PyErr_CheckSignals() != 0) current_call->raised = std::make_exception_ptr(nb::python_error());
     current_call->next_look = std::chrono::steady_clock::now() + kSignalInterval;
   }
@@ -70,9 +79,10 @@ bool signal_has_raised() {
 }
 
 void log_notice(const std::string& text) {
-  const nb::gil_scoped_acquire lock;
+  const HeldGil lock;
   try {
-    nb::module_::import_("logging").attr("getLogger")("ferrule").attr("warning")("%s", printable(text));
+    const nb::object logging = unless_exiting([] { return nb::module_::import_("logging"); });
+    call_python(call_python(logging.attr("getLogger"), "ferrule").attr("warning"), "%s", printable(text));
   } catch (nb::python_error& error) {
     // Ctrl-C may land in any Python code.
     if (current_call == nullptr) return error.discard_as_unraisable("a notice of Ferrule");

@@ -90,7 +90,7 @@ class PythonContext {
     if (!add_all(inputs, &RunArrays::add_input) || arrays.inputs.empty()) return nb::none();
     if (outputs && !add_all(*outputs, &RunArrays::add_output)) return nb::none();
     const std::optional<uintptr_t> stream =
-        gpu_ ? std::optional(nb::cast<uintptr_t>(library.current_stream(*gpu_))) : std::nullopt;
+        gpu_ ? std::optional(nb::cast<uintptr_t>(call_python(library.current_stream, *gpu_))) : std::nullopt;
     nb::dict results = run_borrowed(arrays, stream, &library, library.adopt, false);
     if (outputs) results.update(*outputs);
     return results;
@@ -124,7 +124,8 @@ class PythonContext {
     made_gpu_results_ |= stream.has_value();
     for (size_t i = 0; i < finished.size(); ++i) {
       if (!arrays.outputs.contains(backend_.interface().output_names[i]))
-        results[output_names_[i]] = adopt(result_of(std::move(finished[i]), stream ? gpu_ : std::nullopt));
+        results[output_names_[i]] =
+            call_python(adopt, result_of(std::move(finished[i]), stream ? gpu_ : std::nullopt));
     }
     return results;
   }
@@ -142,8 +143,8 @@ class PythonContext {
       if (std::ranges::count(output.shape, -1) > 0) {
         makers.append(nb::none());
       } else {
-        makers.append(
-            library.maker(nb::tuple(nb::cast(output.shape)), std::string(name_of(output.dtype)), gpu_));
+        makers.append(call_python(library.maker, nb::tuple(nb::cast(output.shape)),
+                                  std::string(name_of(output.dtype)), gpu_));
       }
     }
     planned_by_ = library.maker;
@@ -159,7 +160,7 @@ class PythonContext {
       const std::string& name = backend_.interface().output_names[i];
       const nb::object make = makers[i];
       if (make.is_none() || arrays.outputs.contains(name)) continue;
-      const nb::object array = make();
+      const nb::object array = call_python(make);
       results[output_names_[i]] = array;
       arrays.add_output(name, library.borrow_new(array));
     }

@@ -4,6 +4,8 @@ import logging
 import os
 import resource
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -111,3 +113,26 @@ def test_ctrl_c_stops_a_build_which_lets_other_threads_run(engine, tmp_path):
     sender.join()
     assert not cache.exists(), "the build went on to compile kernels"
     assert_runs_right(engine)
+
+
+@pytest.mark.parametrize("work", ["engine.run({'x': x})", "ferrule.build(model, device=device, effort=0)"])
+def test_a_process_exits_cleanly_while_daemon_threads_work(device, tmp_path, work):
+    (tmp_path / "m.onnx").write_bytes(models.convolution().SerializeToString())
+    script = f"""
+import sys, threading, ferrule, numpy
+model, device = sys.argv[1:]
+engine, x = ferrule.build(model, device=device, effort=0), numpy.ones((64, 8, 6, 6), "float32")
+started = threading.Barrier(3)
+def loop():
+    {work}
+    started.wait()
+    while True:
+        {work}
+for _ in range(2):
+    threading.Thread(target=loop, daemon=True).start()
+started.wait()
+{work}
+"""
+    command = [sys.executable, "-c", script, tmp_path / "m.onnx", device]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert (result.returncode, result.stderr) == (0, "")
