@@ -2,9 +2,9 @@
 
 import operator
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ Path = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int]]
 ScopeNodes = Mapping[str, Iterable[str]]
 ScopeOptions = Mapping[str, Mapping[str, str | int]]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Engine:
 
     def save(self, path: Path) -> None:
         """Writes an engine file. `path` holds its old content or the whole engine, whatever happens."""
-        self._native.save(os.fsencode(path))
+        self._native.save(os.fsencode(_path("path", path)))
 
 
 def _sizes(option: str, shapes: Shapes | None) -> dict[str, list[int]]:
@@ -116,7 +117,7 @@ def _sizes(option: str, shapes: Shapes | None) -> dict[str, list[int]]:
 
 
 def _globs(globs: Iterable[str]) -> list[str]:
-    return [globs] if isinstance(globs, str) else list(globs)
+    return [globs] if isinstance(globs, str) else [str.__str__(glob) for glob in globs]
 
 
 def _scopes(nodes: ScopeNodes | None, options: ScopeOptions | None) -> list[_core.SuperKernelScope]:
@@ -140,8 +141,44 @@ def _scopes(nodes: ScopeNodes | None, options: ScopeOptions | None) -> list[_cor
     return scopes
 
 
+def _converted(option: str, value: Any, convert: Callable[[Any], _T], wanted: str) -> _T:
+    try:
+        return convert(value)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{option} must be {wanted}, not {value!r}") from error
+
+
+def _text(option: str, value: str | None, example: str) -> str:
+    return "" if value is None else _converted(option, value, str.__str__, f"a string such as {example!r}")
+
+
+def _integer(option: str, value: int) -> int:
+    number = _converted(option, value, operator.index, "an integer")
+    if abs(number) >= 2**31:
+        raise Error(f"{option} is {number}, which is out of range")
+    return number
+
+
+def _path(option: str, value: Path) -> str:
+    return _converted(option, value, os.fsdecode, "a path")
+
+
+def _patterns(option: str, globs: Iterable[str]) -> list[str]:
+    return _converted(option, globs, _globs, "a glob or several, as strings")
+
+
+def _flag(option: str, value: bool) -> bool:
+    if value not in (False, True):
+        raise Error(f"{option} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def _device_options(device: str, threads: int, cache_dir: Path | None) -> _core.DeviceOptions:
-    return _core.DeviceOptions(device, threads, None if cache_dir is None else os.fspath(cache_dir))
+    return _core.DeviceOptions(
+        _converted("device", device, str.__str__, "a string such as 'cpu' or 'cuda:0'"),
+        _integer("threads", threads),
+        None if cache_dir is None else _path("cache_dir", cache_dir),
+    )
 
 
 def build(
@@ -194,23 +231,24 @@ def build(
         cache_dir: Where kernels and timings are kept. None takes the user's cache, and "" keeps nothing.
     """
     options = _core.BuildOptions()
-    options.target = target or ""
-    options.emulate = emulate
-    options.precision = precision or ("int8" if best else "")
+    options.target = _text("target", target, "sm_90")
+    options.emulate = _flag("emulate", emulate)
+    options.precision = _text("precision", precision, "fp16") or ("int8" if best else "")
     options.shapes = _sizes("shapes", shapes)
     options.min_shapes = _sizes("min_shapes", min_shapes)
     options.opt_shapes = _sizes("opt_shapes", opt_shapes)
     options.max_shapes = _sizes("max_shapes", max_shapes)
-    options.keep_fp32 = _globs(keep_fp32)
-    options.keep_fp16 = _globs(keep_fp16)
-    options.int8.calibration_data = os.fspath(calibration_data or "")
-    options.int8.calibration_method = calibration_method or ""
-    options.int8.calibration_cache = os.fspath(calibration_cache or "")
-    options.int8.max_error = max_error
-    options.int8.best = best
+    options.keep_fp32 = _patterns("keep_fp32", keep_fp32)
+    options.keep_fp16 = _patterns("keep_fp16", keep_fp16)
+    options.int8.calibration_data = _path("calibration_data", calibration_data or "")
+    options.int8.calibration_method = _text("calibration_method", calibration_method, "minmax")
+    options.int8.calibration_cache = _path("calibration_cache", calibration_cache or "")
+    if max_error is not None:
+        options.int8.max_error = _converted("max_error", max_error, float, "a number")
+    options.int8.best = _flag("best", best)
     options.super_kernels = _scopes(super_kernels, super_kernel_options)
-    options.no_super_kernels = no_super_kernels
-    options.effort = effort
+    options.no_super_kernels = _flag("no_super_kernels", no_super_kernels)
+    options.effort = _integer("effort", effort)
     where = _device_options(device, threads, cache_dir)
     if isinstance(model, bytes):
         return Engine(_core.Engine.build_from_bytes(model, options, where))
@@ -225,4 +263,5 @@ def load(path: Path, *, device: str = "auto", threads: int = 0, cache_dir: Path 
     Where that code does not fit the device, the engine is built again from the model inside it, with a
     notice. The options are those of `build`.
     """
-    return Engine(_core.Engine.load(os.fsencode(path), _device_options(device, threads, cache_dir)))
+    where = _device_options(device, threads, cache_dir)
+    return Engine(_core.Engine.load(os.fsencode(_path("path", path)), where))
