@@ -6,6 +6,7 @@ ONNX has neither, so they are spelt out here, with the operators' own parameters
 from typing import Any
 
 import torch
+from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch.nn import functional
 
 _PADDING_MASK = 1
@@ -79,6 +80,9 @@ def _encoder_layer(
 
 class PlainInterpreter(torch.fx.Interpreter):
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if target is tag_activation_checkpoint:
+            # Without gradients, a checkpoint is a plain call.
+            return PlainInterpreter(args[0]).run(*args[1:])
         spelt = {
             torch._native_multi_head_attention: _attention,
             torch._transformer_encoder_layer_fwd: _encoder_layer,
