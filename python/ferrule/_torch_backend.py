@@ -4,8 +4,8 @@ import inspect
 import logging
 import threading
 import warnings
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,19 @@ import torch
 
 from ferrule._core import Error
 from ferrule._engine import build
+from ferrule._torch_export import ChangedWeights
 from ferrule._torch_fast_paths import PlainInterpreter
+from ferrule._torch_memory import ResultMemory, fake_of, storage_of
 from ferrule._torch_program import Program
-from ferrule._torch_sizes import bind, evaluate, is_symbolic
+from ferrule._torch_refusals import NothingToCompute, Refusal
+from ferrule._torch_sizes import is_symbolic
+from ferrule._torch_weights import Weights
 
 # Of one graph and one set of weights. A number that changes with every call must not build for ever.
 _MOST_VARIANTS = 16
+# Nor must a weight. It becomes an input once it has ended so many engines, each before so many calls.
+_MOST_WASTED_BUILDS = 3
+_FEW_CALLS = 8
 
 
 def _is_weight(placeholder: Any, example: Any) -> bool:
@@ -33,171 +40,201 @@ def _is_float(placeholder: Any, example: Any) -> bool:
     return is_scalar and all(user.target == "item" for user in placeholder.users)
 
 
-def _state_of(weight: Any) -> tuple[int, int, int]:
-    return id(weight), weight.data_ptr(), 0 if weight.is_inference() else weight._version
+def _traceable(weight: Any) -> Any:
+    """The same memory. A trace cannot change a tensor that was made in inference mode."""
+    if not weight.is_inference():
+        return weight.detach()
+    return weight.new_empty(0).set_(
+        weight.untyped_storage(), weight.storage_offset(), weight.shape, weight.stride()
+    )
 
 
-def _fake_of(node: Any) -> Any:
-    return node.meta.get("example_value") if isinstance(node, torch.fx.Node) else node
+class _Roles:
+    """The positions of a graph's arguments, by what each is to an engine, and the engines for that."""
+
+    def __init__(self, graph: Any, floats: list[int], weights: list[int]) -> None:
+        placeholders = graph.find_nodes(op="placeholder")
+        self.names = [node.name for node in placeholders]
+        fakes = [fake_of(node) for node in placeholders]
+        self.floats, self.weights = floats, weights
+        others = {*floats, *weights}
+        self.tensors = [
+            i for i, fake in enumerate(fakes) if isinstance(fake, torch.Tensor) and i not in others
+        ]
+        self.open_axes = {
+            i: [axis for axis, size in enumerate(fakes[i].shape) if is_symbolic(size)] for i in self.tensors
+        }
+        axes = {fakes[i].shape[axis].node.expr: (i, axis) for i in self.tensors for axis in self.open_axes[i]}
+        integers = {i: fake.node.expr for i, fake in enumerate(fakes) if isinstance(fake, torch.SymInt)}
+        self.sizes = {i: axes[size] for i, size in integers.items() if size in axes}
+        self.numbers = [i for i in integers if i not in self.sizes]
+        # By the ids of the weights.
+        self.built: dict[tuple[int, ...], Weights] = {}
+
+    def numbers_of(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        return (*[arguments[i] for i in self.numbers], *[arguments[i].item().hex() for i in self.floats])
 
 
 class _Closed(torch.nn.Module):
-    """A graph with its weights inside and no side effects: the inputs that it changes follow its results."""
+    """A graph with its weights and numbers inside."""
 
-    def __init__(
-        self, owner: "_Graph", arguments: Sequence[Any], note_changed: Callable[[list[int]], None]
-    ) -> None:
+    def __init__(self, graph: Any, roles: _Roles, memory: ResultMemory, arguments: Sequence[Any]) -> None:
         super().__init__()
-        self.owner = owner
-        self.graph = owner.graph
+        self.graph, self.roles, self.memory = graph, roles, memory
         self.arguments: list[Any] = [None if isinstance(each, torch.Tensor) else each for each in arguments]
-        # torch.export undoes what a forward does to its module's attributes.
-        self.note_changed = note_changed
-        for position in owner.floats:
+        for position in roles.floats:
             self.arguments[position] = np.float64(arguments[position].item())
-        for position in owner.weights:
-            self.register_buffer(owner.names[position], arguments[position].detach())
+        for position in roles.weights:
+            self.register_buffer(roles.names[position], _traceable(arguments[position]))
 
-    def forward(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
-        owner, arguments = self.owner, list(self.arguments)
-        for position in owner.weights:
-            arguments[position] = getattr(self, owner.names[position])
-        for position, tensor in zip(owner.tensors, tensors, strict=True):
-            arguments[position] = tensor.clone()
-        for position, (tensor, axis) in owner.sizes.items():
+    def forward(self, tensors: Sequence[Any]) -> list[Any]:
+        roles, arguments = self.roles, list(self.arguments)
+        for position in roles.weights:
+            arguments[position] = getattr(self, roles.names[position])
+        for position, tensor in zip(roles.tensors, tensors, strict=True):
+            arguments[position] = tensor
+        for position, (tensor, axis) in roles.sizes.items():
             arguments[position] = arguments[tensor].shape[axis]
         # Unlike a call, the interpreter hands each node's annotations on.
-        results = PlainInterpreter(self.graph).run(*arguments)
-        changed = [position for position in owner.tensors if arguments[position]._version > 0]
-        self.note_changed(changed)
-        return (*results, *(arguments[position] for position in changed))
+        interpreter = PlainInterpreter(self.graph, garbage_collect_values=False)
+        interpreter.run(*arguments)
+        values = torch.fx.node.map_arg(self.memory.computed, interpreter.env.__getitem__)
+        return self.memory.in_memory_order(values)
 
 
 class _Graph:
     """One graph of Dynamo's. It may be called with other weights, so it builds an engine for each set."""
 
     def __init__(self, graph: Any, examples: Sequence[Any], options: Mapping[str, Any]) -> None:
-        self.graph, self._options = graph, options
-        placeholders = graph.graph.find_nodes(op="placeholder")
-        self.names = [node.name for node in placeholders]
-        self._fakes = [_fake_of(node) for node in placeholders]
-        pairs = list(enumerate(zip(placeholders, examples, strict=True)))
-        self.floats = [i for i, pair in pairs if _is_float(*pair)]
-        tensors = [
-            i for i, (_, example) in pairs if isinstance(example, torch.Tensor) and i not in self.floats
-        ]
-        self.weights = [i for i in tensors if _is_weight(placeholders[i], examples[i])]
-        self.tensors = [i for i in tensors if not _is_weight(placeholders[i], examples[i])]
-        axes = {
-            size.node.expr: (tensor, axis)
-            for tensor in self.tensors
-            for axis, size in enumerate(self._fakes[tensor].shape)
-            if is_symbolic(size)
-        }
-        self._integers = [i for i, fake in enumerate(self._fakes) if isinstance(fake, torch.SymInt)]
-        self.sizes = {
-            i: axes[self._fakes[i].node.expr] for i in self._integers if self._fakes[i].node.expr in axes
-        }
-        self._numbers = [i for i in self._integers if i not in self.sizes]
-        self._results = [_fake_of(node) for node in graph.graph.output_node().args[0]]
-        self._bases = self._find_bases()
-        self._programs: dict[tuple[Any, ...], list[tuple[Program, list[int]]]] = {}
+        self._graph, self._options = graph, options
+        pairs = list(enumerate(zip(graph.graph.find_nodes(op="placeholder"), examples, strict=True)))
+        floats = [i for i, pair in pairs if _is_float(*pair)]
+        self._weights = [i for i, pair in pairs if _is_weight(*pair) and i not in floats]
+        self._roles = _Roles(graph.graph, floats, self._weights)
+        self._wasted_builds: Counter[int] = Counter()
         self._building = threading.Lock()
-
-    def _find_bases(self) -> dict[int, int]:
-        """By result, the argument or the contiguous result that it is a view of, as a position among both."""
-        everything = [*self._fakes, *self._results]
-        bases = {}
-        for position, view in enumerate(self._results, len(self._fakes)):
-            for other, base in enumerate(everything) if isinstance(view, torch.Tensor) else ():
-                if not isinstance(base, torch.Tensor) or not torch._C._is_alias_of(view, base):
-                    continue
-                is_whole = (base is view._base and base.is_contiguous()) or (
-                    base is view and other < position
-                )
-                if other < len(self._fakes) or is_whole:
-                    bases[position] = other
-                    break
-        return bases
+        self._is_refused = False
+        try:
+            self._memory = ResultMemory(graph.graph)
+        except Refusal as refusal:
+            self._refuse(refusal)
 
     def __call__(self, *arguments: Any) -> list[Any]:
-        tensors = [arguments[position] for position in self.tensors]
-        found = self._program_for(arguments, tensors)
-        if found is None:
-            return self._run_eagerly(arguments, f"has had {_MOST_VARIANTS} engines for different numbers")
-        program, changed = found
-        if any(sum(torch._C._is_alias_of(arguments[i], tensor) for tensor in tensors) > 1 for i in changed):
-            # The engine would see the change through one of the two alone.
-            return self._run_eagerly(arguments, "changes an input that shares memory with another")
-        outputs = program.run(tensors)
-        results = outputs[: len(self._results)]
-        for position, value in zip(changed, outputs[len(results) :], strict=True):
-            arguments[position].copy_(value)
-        return self._with_views(arguments, results) if self._bases else results
+        if self._is_refused:
+            return self._run_eagerly(arguments)
+        # Another thread may replace it.
+        roles = self._roles
+        tensors = [arguments[position] for position in roles.tensors]
+        program = self._find(roles, arguments, tensors)
+        if program is None:
+            with self._building:
+                roles, program = self._build(arguments)
+            tensors = [arguments[position] for position in roles.tensors]
+        if program is None:
+            return self._run_eagerly(arguments)
+        if program.changed_inputs:
+            uses = Counter(storage_of(each) for each in arguments if isinstance(each, torch.Tensor))
+            if any(uses[storage_of(tensors[position])] > 1 for position in program.changed_inputs):
+                # The engine would see the change through one of the two alone.
+                _warn("changes an input that shares memory with another")
+                return self._run_eagerly(arguments)
+        return self._memory.results(arguments, program.run(tensors))
 
-    def _run_eagerly(self, arguments: Sequence[Any], reason: str) -> list[Any]:
-        warnings.warn(f"a graph {reason}, so PyTorch runs it", stacklevel=2)
-        return self.graph(*arguments)
+    def _run_eagerly(self, arguments: Sequence[Any]) -> list[Any]:
+        if torch.is_grad_enabled():
+            # Or else the results would require gradients, and the next engine refuse them.
+            arguments = list(arguments)
+            for position in self._weights:
+                arguments[position] = arguments[position].detach()
+        return self._graph(*arguments)
 
-    def _with_views(self, arguments: Sequence[Any], results: list[Any]) -> list[Any]:
-        """The code after a graph break may write through a view, so it must share memory as it did."""
-        fakes, everything = [*self._fakes, *self._results], [*arguments, *results]
-        values = bind([fakes[i] for i in self._integers], [arguments[i] for i in self._integers])
-        for position, other in self._bases.items():
-            view, base = fakes[position], everything[other]
-            if view is fakes[other]:
-                everything[position] = base
-                continue
-            layout = [view.storage_offset() - fakes[other].storage_offset(), *view.stride()]
-            offset, *strides = (evaluate(size, values) for size in layout)
-            if view.dtype == base.dtype and None not in (offset, *strides):
-                shape = everything[position].shape
-                everything[position] = base.as_strided(shape, strides, base.storage_offset() + offset)
-        return everything[len(arguments) :]
+    def _refuse(self, refusal: Refusal) -> None:
+        if not isinstance(refusal, NothingToCompute):
+            _warn(f"cannot be compiled ({refusal})")
+        # Only now, in case warnings are errors.
+        self._is_refused = True
 
-    def _program_for(self, arguments: Sequence[Any], tensors: list[Any]) -> tuple[Program, list[int]] | None:
-        weights = [arguments[position] for position in self.weights]
-        numbers = [arguments[i] for i in self._numbers] + [arguments[i].item().hex() for i in self.floats]
-        key = (tuple(map(_state_of, weights)), *numbers)
-        with self._building:
-            for program, changed in self._programs.get(key, ()):
+    @staticmethod
+    def _find(roles: _Roles, arguments: Sequence[Any], tensors: list[Any]) -> Program | None:
+        weights = [arguments[position] for position in roles.weights]
+        built = roles.built.get(tuple(map(id, weights)))
+        if built is not None and built.are_unchanged(weights):
+            built.calls += 1
+            for program in built.programs.get(roles.numbers_of(arguments), ()):
                 if program.objection(tensors) is None:
-                    return program, changed
-            self._forget_older_states(key[0])
-            if (
-                sum(len(built) for other, built in self._programs.items() if other[0] == key[0])
-                >= _MOST_VARIANTS
-            ):
-                return None
-            open_axes = [
-                {
-                    axis: torch.export.Dim.AUTO
-                    for axis, size in enumerate(self._fakes[i].shape)
-                    if is_symbolic(size)
-                }
-                for i in self.tensors
-            ]
-            traces: list[list[int]] = []
-            # A tensor that was made in inference mode does not count its changes.
-            with torch.inference_mode(False):
-                closed = _Closed(self, arguments, traces.append)
-                program = Program(closed, (tensors,), {}, (open_axes,), self._options)
-            self._programs.setdefault(key, []).append((program, traces[0]))
-            for weight in weights:
-                weakref.finalize(weight, _forget, weakref.ref(self), key)
-            return program, traces[0]
+                    return program
+        return None
 
-    def _forget_older_states(self, states: tuple[tuple[int, int, int], ...]) -> None:
-        for key in list(self._programs):
-            if key[0] != states and [state[0] for state in key[0]] == [state[0] for state in states]:
-                logging.getLogger("ferrule").warning("the weights have changed, so an engine is built again")
-                self._programs.pop(key, None)
+    def _build(self, arguments: Sequence[Any]) -> tuple[_Roles, Program | None]:
+        """No program means that PyTorch is to run this call."""
+        self._retire_changed_weights(arguments)
+        while not self._is_refused:
+            roles = self._roles
+            try:
+                return roles, self._build_for(roles, arguments)
+            except ChangedWeights as refusal:
+                if changed := [i for i in roles.weights if roles.names[i] in refusal.names]:
+                    self._make_inputs(changed)
+                else:
+                    self._refuse(refusal)
+            except Refusal as refusal:
+                self._refuse(refusal)
+        return self._roles, None
+
+    def _build_for(self, roles: _Roles, arguments: Sequence[Any]) -> Program | None:
+        tensors = [arguments[position] for position in roles.tensors]
+        # Another thread may have built it meanwhile.
+        if (program := self._find(roles, arguments, tensors)) is not None:
+            return program
+        weights = [arguments[position] for position in roles.weights]
+        built = roles.built.get(tuple(map(id, weights))) or Weights(weights)
+        if sum(map(len, built.programs.values())) >= _MOST_VARIANTS:
+            _warn(f"has had {_MOST_VARIANTS} engines for different numbers")
+            return None
+        open_axes = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in roles.open_axes.values()]
+        with torch.inference_mode(False):
+            closed = _Closed(self._graph, roles, self._memory, arguments)
+            # The inputs of the next call need not share memory as these do.
+            examples = [each.new_empty_strided(each.shape, each.stride()) for each in tensors]
+            dynamic_shapes = (open_axes,) if any(open_axes) else None
+            program = Program(closed, (examples,), {}, dynamic_shapes, self._options, may_change_inputs=True)
+        if (objection := program.objection(tensors)) is not None:
+            raise Refusal(objection)
+        built.programs.setdefault(roles.numbers_of(arguments), []).append(program)
+        roles.built[built.ids] = built
+        return program
+
+    def _retire_changed_weights(self, arguments: Sequence[Any]) -> None:
+        roles = self._roles
+        weights = [arguments[position] for position in roles.weights]
+        ids = tuple(map(id, weights))
+        parameter_ids = [id(each) for each in weights if isinstance(each, torch.nn.Parameter)]
+        for old in list(roles.built.values()):
+            # Other parameters are another module's, whose engines stay.
+            changed = old.differences(weights) if old.parameter_ids == parameter_ids else old.lost
+            if changed and old.calls < _FEW_CALLS:
+                self._wasted_builds.update(roles.weights[position] for position in changed)
+                old.calls = _FEW_CALLS
+            if changed and (old.ids == ids or old.lost):
+                del roles.built[old.ids]
+                if old.ids == ids:
+                    logging.getLogger("ferrule").warning(
+                        "the weights have changed, so an engine is built again"
+                    )
+        if restless := [i for i in roles.weights if self._wasted_builds[i] >= _MOST_WASTED_BUILDS]:
+            name = roles.names[restless[0]]
+            logging.getLogger("ferrule").warning(
+                "weights that keep changing, as %s does, become inputs", name
+            )
+            self._make_inputs(restless)
+
+    def _make_inputs(self, positions: Collection[int]) -> None:
+        weights = [position for position in self._roles.weights if position not in positions]
+        self._roles = _Roles(self._graph.graph, self._roles.floats, weights)
 
 
-def _forget(graph: "weakref.ref[_Graph]", key: tuple[Any, ...]) -> None:
-    """A weight has died, and another may get its id."""
-    if (alive := graph()) is not None:
-        alive._programs.pop(key, None)
+def _warn(reason: str) -> None:
+    warnings.warn(f"a graph {reason}, so PyTorch runs it", stacklevel=2)
 
 
 def check_options(options: Mapping[str, Any]) -> None:

@@ -1,90 +1,63 @@
-"""A PyTorch module as an engine: torch.export, PyTorch's ONNX exporter, and then `build`."""
+"""A PyTorch module as an engine: its export, `build`, and the checks around each run."""
 
 import functools
-import importlib.util
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import torch
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, TensorArgument
-from torch.fx import traceback
+from torch.export.graph_signature import ConstantArgument, TensorArgument
 from torch.utils import _pytree as pytree
 
 from ferrule._core import Error
-from ferrule._engine import build
-from ferrule._scope import NAME_KEY, OPTIONS_KEY
-from ferrule._torch_sizes import InputSizes
+from ferrule._engine import Engine, build
+from ferrule._torch_export import Export
+from ferrule._torch_refusals import Refusal
+from ferrule._torch_sizes import InputSizes, expressions
 
-# The first that has GELU.
-_OPSET = 20
-
-
-def _root_cause(error: BaseException) -> str:
-    """The exporter wraps each failure in a page of general advice."""
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return f"{type(error).__name__}: {str(error).strip()}"
+_Shapes = tuple[tuple[int, ...], ...]
 
 
-def _trace(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any], dynamic_shapes: Any) -> Any:
-    seen: set[int] = set()
+@dataclass(frozen=True)
+class _Output:
+    """What the trace says of an output. A Python number has no `dtype`."""
 
-    def distinct(tensor: Any) -> Any:
-        """One tensor as the example of two inputs would make them one in the trace."""
-        is_new = id(tensor) not in seen
-        seen.add(id(tensor))
-        return tensor if is_new else tensor.clone()
-
-    examples = pytree.tree_map_only(torch.Tensor, distinct, (tuple(args), dict(kwargs)))
-    try:
-        with torch.no_grad(), traceback.preserve_node_meta():
-            return torch.export.export(module, *examples, dynamic_shapes=dynamic_shapes, strict=False)
-    except Exception as error:
-        raise Error(f"torch.export cannot trace the module: {_root_cause(error)}") from error
+    name: str
+    dtype: Any = None
+    device: Any = None
+    shape: tuple[Any, ...] = ()
 
 
-def _take_constant_results(traced: Any) -> dict[int, Any]:
-    """By position. Each leaves a None, which is the only constant that the exporter passes over."""
-    specs, output = traced.graph_signature.output_specs, traced.graph.output_node()
-    constants = {i: spec.arg.value for i, spec in enumerate(specs) if isinstance(spec.arg, ConstantArgument)}
-    for position in constants:
-        specs[position].arg = ConstantArgument("", None)
-    output.args = (tuple(None if i in constants else each for i, each in enumerate(output.args[0])),)
-    traced.graph_module.recompile()
-    return constants
+def _output_of(name: str, fake: Any) -> _Output:
+    if isinstance(fake, torch.Tensor):
+        return _Output(name, fake.dtype, fake.device, expressions(fake.shape))
+    return _Output(name)
 
 
-def _to_onnx(traced: Any) -> Any:
-    if importlib.util.find_spec("onnxscript") is None:
-        raise Error("PyTorch's ONNX exporter needs onnxscript: pip install 'ferrule[torch]'")
-    try:
-        # The exporter's optimiser would rewrite nodes across scopes, and the engine's passes do its work.
-        with torch.no_grad():
-            return torch.onnx.export(traced, dynamo=True, opset_version=_OPSET, optimize=False, verbose=False)
-    except Exception as error:
-        raise Error(f"PyTorch cannot express the module in ONNX: {_root_cause(error)}") from error
+def _is_same_constant(given: Any, fixed: Any) -> bool:
+    """2, 2.0 and True give results of different types, and 0.0 and -0.0 of different signs."""
+    if isinstance(given, float) and isinstance(fixed, float):
+        return given.hex() == fixed.hex()
+    is_same_kind = all(isinstance(given, kind) == isinstance(fixed, kind) for kind in (bool, int, float))
+    return is_same_kind and bool(given == fixed)
 
 
-def _refuse_side_effects(signature: Any) -> None:
-    """ONNX would drop them without a word."""
-    for spec in signature.output_specs:
-        if spec.kind == OutputKind.USER_INPUT_MUTATION:
-            raise Error(f"the module changes its input {spec.target!r} in place: let it work on a clone()")
-        if spec.kind != OutputKind.USER_OUTPUT:
-            raise Error(
-                f"the module changes its own {spec.target!r}, but an engine has no state: call eval()"
-            )
-
-
-def _mark_scopes(model: Any) -> None:
-    for node in model.graph.all_nodes():
-        source = node.meta.get("node")
-        annotation = source.meta.get("custom", {}) if source is not None else {}
-        if annotation.get(NAME_KEY) is not None:
-            node.metadata_props[NAME_KEY] = str(annotation[NAME_KEY])
-            node.metadata_props[OPTIONS_KEY] = annotation[OPTIONS_KEY]
+def _build(export: Export, name: str, defaults: dict[str, Any], options: Mapping[str, Any]) -> Engine:
+    with tempfile.TemporaryDirectory() as folder:
+        # Weights of over 2 GB go into a file beside the model.
+        export.onnx.save(path := os.path.join(folder, f"{name}.onnx"))
+        try:
+            return build(path, **(defaults | dict(options)))
+        except Error as error:
+            message = str(error).replace(path, name)
+        try:
+            # Nothing but the model itself can fail this.
+            build(path, device="cpu", effort=0, opt_shapes=defaults["opt_shapes"])
+        except Error:
+            raise Refusal(message) from None
+        raise Error(message)
 
 
 class Program:
@@ -97,39 +70,81 @@ class Program:
         kwargs: Mapping[str, Any],
         dynamic_shapes: Any,
         options: Mapping[str, Any],
+        *,
+        may_change_inputs: bool = False,
     ) -> None:
-        traced = _trace(module, args, kwargs, dynamic_shapes)
-        self._constants = _take_constant_results(traced)
-        exported = _to_onnx(traced)
-        traced = exported.exported_program
-        signature = traced.graph_signature
-        _refuse_side_effects(signature)
-        _mark_scopes(exported.model)
-        self.argument_tree, self.result_tree = traced.call_spec.in_spec, traced.call_spec.out_spec
-        self._arguments = [spec.arg for spec in signature.input_specs if spec.kind == InputKind.USER_INPUT]
-        self._results = [spec.arg for spec in signature.output_specs]
-        self._fakes = {node.name: node.meta.get("val") for node in traced.graph.nodes}
+        export = Export(module, args, kwargs, dynamic_shapes)
+        if export.changed_inputs and not may_change_inputs:
+            name = export.changed_inputs[0]
+            raise Refusal(f"the module changes its input {name!r} in place: let it work on a clone()")
+        self.argument_tree, self.result_tree = export.argument_tree, export.result_tree
+        self._arguments = export.arguments
         for argument in self._arguments:
             if not isinstance(argument, TensorArgument | ConstantArgument):
-                raise Error(f"the argument {argument.name!r} cannot vary, since it is no tensor")
+                raise Refusal(f"the argument {argument.name!r} cannot vary, since it is no tensor")
+        inputs = [each.name for each in self._arguments if isinstance(each, TensorArgument)]
+        # As positions among the tensors.
+        self.changed_inputs = [inputs.index(name) for name in export.changed_inputs]
+        self._constants, self._assertions = export.constants, export.assertions
+        self._reads_memory = export.reads_memory
 
-        inputs = [self._fakes[each.name] for each in self._arguments if isinstance(each, TensorArgument)]
-        self._input_names = [value.name for value in exported.model.graph.inputs]
-        self._output_names = [value.name for value in exported.model.graph.outputs]
-        shapes = {name: fake.shape for name, fake in zip(self._input_names, inputs, strict=True)}
-        sizes = InputSizes(shapes, traced.range_constraints)
-        self._objection = functools.lru_cache(4096)(sizes.objection)
+        graph = export.onnx.model.graph
+        self._input_names = [value.name for value in graph.inputs]
+        self._outputs = [
+            _output_of(value.name, fake) for value, fake in zip(graph.outputs, export.outputs, strict=True)
+        ]
+        shapes = {name: export.fakes[key].shape for name, key in zip(self._input_names, inputs, strict=True)}
+        self._sizes = InputSizes(shapes, export.ranges, export.squeezed_sizes)
+        self._objection = functools.lru_cache(4096)(self._sizes.objection)
+        self._output_shapes = functools.lru_cache(4096)(
+            functools.partial(self._sizes.follow, [output.shape for output in self._outputs])
+        )
+
         leaves = pytree.tree_leaves((tuple(args), dict(kwargs)))
-        examples = [tuple(leaf.shape) for leaf in leaves if isinstance(leaf, torch.Tensor)]
-        devices = [fake.device for fake in self._fakes.values() if isinstance(fake, torch.Tensor)]
+        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        if (objection := self._memory_objection(tensors)) is not None:
+            raise Refusal(objection)
+        examples = tuple(tuple(tensor.shape) for tensor in tensors)
+        devices = [fake.device for fake in export.fakes.values() if isinstance(fake, torch.Tensor)]
         self._device = next((device for device in devices if device.type == "cuda"), torch.device("cpu"))
-        with tempfile.TemporaryDirectory() as folder:
-            # Weights of over 2 GB go into a file beside the model.
-            exported.save(path := os.path.join(folder, f"{type(module).__name__}.onnx"))
-            defaults = {"device": str(self._device), **sizes.build_options(examples)}
-            self.engine = build(path, **(defaults | dict(options)))
+        defaults = {"device": str(self._device), **self._sizes.build_options(examples)}
+        self.engine = _build(export, type(module).__name__, defaults, options)
         if self.engine.device != str(self._device):
             self._device = torch.device("cpu")
+        self._check_shapes_early(examples)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
+        """Nothing in it ever changes."""
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise Error("a compiled module cannot be pickled: save its engine, or compile the module again")
+
+    def _check_shapes_early(self, examples: _Shapes) -> None:
+        try:
+            described = self.engine.outputs(dict(zip(self._input_names, examples, strict=True)))
+        except Error:
+            # The engine knows them only when it runs.
+            return
+        shapes = {output.name: output.shape for output in described}
+        for output, wanted in zip(self._outputs, self._output_shapes(examples), strict=True):
+            if wanted is not None and None not in shapes[output.name]:
+                self._check_shape(output, shapes[output.name], wanted)
+
+    @staticmethod
+    def _check_shape(output: _Output, shape: Sequence[int | None], wanted: tuple[int, ...]) -> None:
+        if shape != wanted:
+            raise Refusal(
+                f"PyTorch's ONNX exporter gives {output.name!r} the shape {tuple(shape)}, but it is {wanted}"
+            )
+
+    def _memory_objection(self, leaves: Sequence[Any]) -> str | None:
+        if self._reads_memory and any(
+            isinstance(leaf, torch.Tensor) and (not leaf.is_contiguous() or leaf.storage_offset() != 0)
+            for leaf in leaves
+        ):
+            return "as_strided needs inputs that are contiguous from the start of their memory"
+        return None
 
     def objection(self, leaves: Sequence[Any]) -> str | None:
         """Why the program is not right for these arguments."""
@@ -137,14 +152,14 @@ class Program:
         for argument, leaf in zip(self._arguments, leaves, strict=True):
             is_tensor = isinstance(leaf, torch.Tensor)
             if isinstance(argument, ConstantArgument):
-                if is_tensor or leaf != argument.value:
+                if is_tensor or not (leaf is argument.value or _is_same_constant(leaf, argument.value)):
                     given = "a tensor" if is_tensor else repr(leaf)
                     return f"the argument {argument.name!r} is {given}, but was {argument.value!r}"
             elif is_tensor:
                 shapes.append(leaf.shape)
             else:
                 return f"the argument {argument.name!r} is {type(leaf).__name__}, but was a tensor"
-        return self._objection(tuple(shapes))
+        return self._objection(tuple(shapes)) or self._memory_objection(leaves)
 
     def run(self, leaves: Sequence[Any]) -> list[Any]:
         tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
@@ -152,18 +167,40 @@ class Program:
             raise Error(
                 "an input requires gradients, which an engine cannot give: call it under torch.no_grad()"
             )
-        outputs = self.engine.run(
-            {name: tensor.to(self._device) for name, tensor in zip(self._input_names, tensors, strict=True)}
-        )
-        names = iter(self._output_names)
-        return [
-            self._constants[i] if i in self._constants else self._as_traced(result, outputs[next(names)])
-            for i, result in enumerate(self._results)
-        ]
+        inputs = {
+            name: tensor.to(self._device) for name, tensor in zip(self._input_names, tensors, strict=True)
+        }
+        arrays = self.engine.run(inputs, None if inputs else self._empty_outputs())
+        shapes = self._output_shapes(tuple([tensor.shape for tensor in tensors]))
+        values = []
+        for output, wanted in zip(self._outputs, shapes, strict=True):
+            array = arrays[output.name]
+            if wanted is not None and array.shape != wanted:
+                self._check_shape(output, array.shape, wanted)
+            if output.dtype is None:
+                values.append(array.item())
+            else:
+                values.append(torch.as_tensor(array, dtype=output.dtype, device=output.device))
+        if self._assertions:
+            self._assert(values[-len(self._assertions) :])
+            del values[-len(self._assertions) :]
+        for position in self.changed_inputs:
+            tensors[position].copy_(values.pop(0))
+        for position, constant in self._constants.items():
+            values.insert(position, constant)
+        return values
 
-    def _as_traced(self, result: Any, output: Any) -> Any:
-        if not isinstance(result, TensorArgument):
-            return output.item()
-        fake = self._fakes[result.name]
-        # An engine without inputs gives NumPy's arrays.
-        return torch.as_tensor(output, dtype=fake.dtype, device=fake.device)
+    def _empty_outputs(self) -> dict[str, Any]:
+        """Without them, an engine that has no inputs would wait for the device and give NumPy's arrays."""
+        return {
+            output.name: torch.empty(shape, dtype=output.dtype, device=self._device)
+            for output, shape in zip(self._outputs, self._output_shapes(()), strict=True)
+            if output.dtype is not None and shape is not None
+        }
+
+    def _assert(self, conditions: Sequence[Any]) -> None:
+        for condition, message in zip(conditions, self._assertions, strict=True):
+            if isinstance(condition, torch.Tensor) and condition.is_cuda:
+                torch._assert_async(condition, message)
+            elif not condition:
+                raise Error(message)

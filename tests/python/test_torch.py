@@ -1,14 +1,20 @@
 """PyTorch modules, through ferrule.torch.compile and as a backend of torch.compile."""
 
+import copy
 import json
+import math
+import pickle
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import ferrule
 
-pytestmark = pytest.mark.slow
+# A graph that is left to PyTorch would pass any comparison with PyTorch.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error:a graph ")]
 torch = pytest.importorskip("torch")
 pytest.importorskip("ferrule.torch")
 nn, Dim = torch.nn, torch.export.Dim
@@ -118,7 +124,7 @@ def test_open_sizes_share_an_engine_and_their_limits_hold(normal, device):
     fast = ferrule.torch.compile(
         module, normal(4, 8), example_kwargs={"rows": normal(8)}, dynamic_shapes=shapes, **STRICT
     )
-    for size in (1, 5, 16):
+    for size in (0, 1, 5, 16):
         x, rows = normal(size, 8), normal(2 * size)
         assert_same(fast(x, rows=rows), module(x, rows=rows))
     for x, rows, message in [
@@ -152,6 +158,9 @@ def test_a_branch_that_the_trace_did_not_take_is_refused(normal, device):
         (lambda self, x: torch.linalg.eigvalsh(x), "eigh"),
         (lambda self, x: x.add_(1), "changes its input 'x'"),
         (lambda self, x: self.norm.train()(x), "call eval"),
+        (lambda self, x: x + self.norm.running_mean.add_(1), "its own 'norm.running_mean'.*pass it in"),
+        (lambda self, x: torch.fft.rfft(x), "is complex"),
+        (lambda self, x: x.t().as_strided((2, 2), (1, 2)), "as_strided needs"),
     ],
 )
 def test_what_cannot_be_compiled_says_why(normal, device, forward, message):
@@ -233,6 +242,75 @@ def test_autocast_is_followed(compile_module, normal, device):
 def test_an_unknown_option_is_named(compile_module, normal, device):
     with pytest.raises(Exception, match="'presicion' is no option"):
         compile_module(nn.Linear(2, 2).to(device), normal(2), presicion="fp16")(normal(2))
+
+
+def test_a_wrong_option_is_an_error_by_either_route(compile_module, normal, device):
+    with pytest.raises(ferrule.Error, match=r"^(?!.*/).*no ONNX node matches 'absent'"):
+        compile_module(nn.Linear(2, 2).to(device), normal(2), keep_fp32="absent")(normal(2))
+
+
+def test_a_fixed_argument_keeps_its_type_and_may_be_nan(device):
+    module, x = module_of(lambda self, x, a, b: (x * a, x * b), device), torch.arange(3, device=device)
+    fast = ferrule.torch.compile(module, (x, 1, math.nan), **STRICT)
+    torch.testing.assert_close(fast(x, 1, float("nan")), module(x, 1, math.nan), equal_nan=True)
+    for other in (1.0, True):
+        with pytest.raises(ferrule.Error, match=f"'a' is {other}, but was 1"):
+            fast(x, other, math.nan)
+
+
+def test_a_compiled_module_is_copied_but_not_pickled(normal, device):
+    module, x = nn.Linear(3, 3).to(device), normal(2, 3)
+    fast = ferrule.torch.compile(module, x, dynamic_shapes=({0: Dim.AUTO},), **STRICT)
+    assert_same(copy.deepcopy(nn.Sequential(fast))(x), module(x))
+    with pytest.raises(ferrule.Error, match="save its engine"):
+        pickle.dumps(fast)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_graph_needs_no_tensor_but_weights(compile_module, device, dtype):
+    def forward(self, count):
+        return self.table(torch.arange(count, device=device))
+
+    module = module_of(forward, device, table=nn.Embedding(8, 2, dtype=dtype))
+    assert_same(compile_module(module, 3)(3), module(3))
+
+
+def test_a_checkpoint_is_a_plain_call(compile_module, normal, device):
+    def forward(self, x):
+        return torch.utils.checkpoint.checkpoint(self.linear, x, use_reentrant=False)
+
+    module, x = module_of(forward, device, linear=nn.Linear(3, 3)), normal(3)
+    assert_same(compile_module(module, x)(x), module(x))
+
+
+def test_threads_build_at_once(compile_module, normal, device):
+    def error_of(width):
+        module, x = nn.Linear(width, 2).to(device), normal(width)
+        with torch.no_grad():
+            return (compile_module(module, x)(x) - module(x)).abs().max()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert max(pool.map(error_of, [2, 3, 4])) < 1e-5
+
+
+def test_a_thread_serves_while_another_builds(compile_module, normal, device):
+    served, other = (module_of(forward, device) for forward in (lambda _, x: x + 1, lambda _, x: x.sin()))
+    x, is_built = normal(4), threading.Event()
+    fast = compile_module(served, x)
+    fast(x)
+
+    def serve():
+        with torch.no_grad():
+            while not is_built.wait(0.002):
+                assert_same(fast(x), x + 1)
+
+    with ThreadPoolExecutor(1) as pool:
+        serving = pool.submit(serve)
+        try:
+            assert_same(compile_module(other, x)(x), x.sin())
+        finally:
+            is_built.set()
+        serving.result()
 
 
 def test_the_entry_point_works_without_an_import(tmp_path):
