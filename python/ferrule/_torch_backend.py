@@ -138,15 +138,22 @@ class _Graph:
                 # The engine would see the change through one of the two alone.
                 _warn("changes an input that shares memory with another")
                 return self._run_eagerly(arguments)
+        if len(roles.weights) < len(self._weights):
+            # Weights get no gradients, even as inputs.
+            plain = self._without_gradients(arguments)
+            tensors = [plain[position] for position in roles.tensors]
         return self._memory.results(arguments, program.run(tensors))
 
-    def _run_eagerly(self, arguments: Sequence[Any]) -> list[Any]:
+    def _without_gradients(self, arguments: Sequence[Any]) -> Sequence[Any]:
         if torch.is_grad_enabled():
-            # Or else the results would require gradients, and the next engine refuse them.
             arguments = list(arguments)
             for position in self._weights:
                 arguments[position] = arguments[position].detach()
-        return self._graph(*arguments)
+        return arguments
+
+    def _run_eagerly(self, arguments: Sequence[Any]) -> list[Any]:
+        # Or else the results would require gradients, and the next engine refuse them.
+        return self._graph(*self._without_gradients(arguments))
 
     def _refuse(self, refusal: Refusal) -> None:
         if not isinstance(refusal, NothingToCompute):

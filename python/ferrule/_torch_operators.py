@@ -209,13 +209,44 @@ def _running_log_of_sum(*_: Any, **__: Any) -> Any:
 def _logit(_: Any, x: Any, eps: float | None = None) -> Any:
     if eps is not None and eps > 0.5:
         raise Refusal(f"logit cannot be compiled with an eps of {eps}, which is over 0.5")
-    return NotImplemented
+    # The exporter's own clamp loses a NaN.
+    return (
+        NotImplemented if eps is None or eps < 0 else _wide(x).clamp(eps, 1 - eps).logit().to(_real_type(x))
+    )
+
+
+@_corrects(aten.sign.default)
+def _sign(_: Any, x: Any) -> Any:
+    """That of a NaN is 0."""
+    return (x > 0).to(x.dtype) - (x < 0).to(x.dtype) if x.is_floating_point() else NotImplemented
+
+
+@_corrects(aten.heaviside.default)
+def _heaviside(_: Any, x: Any, values: Any) -> Any:
+    """That of a NaN is 0."""
+    return torch.where(x == 0, values, (x > 0).to(x.dtype))
 
 
 @_corrects(aten.signbit.default)
 def _sign_bit(_: Any, x: Any) -> Any:
     """Only its reciprocal tells -0.0 from 0.0."""
     return (x < 0) | (1 / x < 0) if x.is_floating_point() else NotImplemented
+
+
+@_corrects(aten.angle.default)
+def _angle(_: Any, x: Any) -> Any:
+    """The exporter rounds pi to an integer's type."""
+    if x.is_complex():
+        return NotImplemented
+    x = x.to(_real_type(x))
+    return torch.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi)
+
+
+@_corrects(aten.linspace.Tensor_Tensor, aten.linspace.Tensor_Scalar, aten.linspace.Scalar_Tensor)
+def _linspace(_: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+    if dtype is not None and not dtype.is_floating_point:
+        raise Refusal("PyTorch's ONNX exporter rounds a linspace of integers wrongly if an end is a tensor")
+    return NotImplemented
 
 
 @_corrects(aten.atan2.default)

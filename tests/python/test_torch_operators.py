@@ -85,6 +85,7 @@ def test_functions_are_right_at_their_edges(device):
     # Only a number below the normal range may be inexact.
     check(function, x, atol=1e-37)
     check(lambda x: [x[:, None].logaddexp(x), x[:, None].logaddexp2(x)], x * 100)
+    check(lambda x: [x.sign(), x.signbit()[:-1], x.heaviside(x + 2), x.logit(0.2)], x)
 
 
 def test_quotients_and_remainders_are_exact(device):
@@ -115,6 +116,7 @@ def test_arguments_are_not_ignored(normal, device):
             torch.addmm(scores[:, :4] * math.nan, scores, scores.t(), beta=0),
             torch.linalg.vector_norm(scores, keepdim=True),
             torch.arange(0.1, 1.1, device=device),
+            (labels - 1).angle(),
             scores.amax(),
             scores.squeeze(0),
             scores[None, :, None].squeeze((0, 1)),
@@ -176,6 +178,7 @@ def test_a_mistranslation_that_changes_a_shape_or_type_is_refused(normal, device
         (lambda x: attention(x, x, x, dropout_p=0.5), "draws random numbers"),
         (lambda x: functional.avg_pool2d(x, 3, ceil_mode=True, divisor_override=2), "divisor_override"),
         (lambda x: x.logcumsumexp(1), "logcumsumexp"),
+        (lambda x: torch.linspace(x.amax(), 9, 5, dtype=torch.int64, device=x.device), "linspace"),
         (lambda x: x.logit(0.6), "over 0.5"),
         (lambda x: torch.fft.rfft(x) * 2, "is complex"),
         (lambda x: torch.linalg.eigvalsh(x) * 2, "eigh"),

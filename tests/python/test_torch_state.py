@@ -118,6 +118,16 @@ def test_a_buffer_that_keeps_changing_becomes_an_input(engines, normal, device, 
     assert [len(engine.inputs) for engine in engines] == [1, 1, 1, 2]
 
 
+def test_parameters_that_keep_changing_become_inputs_without_gradients(engines, normal, device):
+    module, x = nn.Linear(3, 3).to(device), normal(3)
+    fast = with_backend(module)
+    for _ in range(6):
+        module.weight.add_(1)
+        with torch.enable_grad():
+            assert_same(fast(x), module(x).detach())
+    assert [len(engine.inputs) for engine in engines] == [1, 1, 1, 2]
+
+
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_the_backend_takes_a_buffer_that_the_graph_changes_as_an_input(engines, normal, device, mode):
     def forward(self, x, position):
