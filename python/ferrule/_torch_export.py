@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.convert_frame import compile_lock
 from torch.export.graph_signature import (
     ConstantArgument,
     InputKind,
@@ -24,6 +23,7 @@ from ferrule._scope import NAME_KEY, OPTIONS_KEY
 from ferrule._torch_attributes import trace_without_state
 from ferrule._torch_operators import squeezed_open_sizes, with_corrections
 from ferrule._torch_refusals import Refusal
+from ferrule._torch_threads import tracing_alone
 
 # The first that has GELU.
 _OPSET = 20
@@ -102,8 +102,7 @@ class Export:
         self.changed_inputs: list[str] = []
         # The message for each condition that the module asserts.
         self.assertions: list[str] = []
-        # Tracing sets state of the whole process, as Dynamo's does, so the two take turns.
-        with compile_lock, torch.no_grad():
+        with tracing_alone(), torch.no_grad():
             traced = trace_without_state(module, lambda: _trace(module, args, kwargs, dynamic_shapes))
             refusals.refuse_running_statistics(traced)
             refusals.refuse_random_numbers(traced)

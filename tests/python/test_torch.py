@@ -289,6 +289,8 @@ def test_threads_build_at_once(compile_module, normal, device):
         with torch.no_grad():
             return (compile_module(module, x)(x) - module(x)).abs().max()
 
+    # PyTorch 2.11 for CUDA, on a machine without a GPU, crashes once the first thread that traced has ended.
+    assert error_of(1) < 1e-5
     with ThreadPoolExecutor(3) as pool:
         assert max(pool.map(error_of, [2, 3, 4])) < 1e-5
 
