@@ -36,6 +36,11 @@ void quantize(Graph& graph, const Options& options);
 /// Moves a constant factor on an operand of a product of two activations, as attention has, onto the result.
 void hoist_operand_scales(Graph& graph);
 
+/// Where a product's second operand repeats each matrix for a group of heads, as the keys and values of
+/// grouped attention do, gives the product an axis for the groups and one within them. It can then read each
+/// matrix in place.
+void split_grouped_heads(Graph& graph);
+
 /// Joins products of one input with different weights, such as the queries, keys and values of attention,
 /// where the results are only read through views.
 void merge_sibling_products(Graph& graph);

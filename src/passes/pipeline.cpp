@@ -40,6 +40,7 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
   }
   if (options.optimize) run_pass("fold_requantisation", fold_requantisation);
   if (options.optimize) run_pass("hoist_operand_scales", hoist_operand_scales);
+  if (options.optimize) run_pass("split_grouped_heads", split_grouped_heads);
   if (options.optimize && options.for_gpu) run_pass("merge_sibling_products", merge_sibling_products);
   run_pass("choose_precision", [&](Graph& graph) { choose_precision(graph, options); });
   if (options.optimize && options.tensor_cores)

@@ -40,6 +40,25 @@ MODELS = {
         {"wq": (128, 128), "bq": (128,), "wk": (128, 128), "wv": (128, 128)},
         ["matmul", "attention"],
     ),
+    "attention_with_repeated_keys_and_values": (
+        f"""(float[2, 24, 128] x, float[2, 6, 1, 24] mask) => (float[2, 24, 192] y) {{
+            heads = Constant<value_ints = [2, 24, -1, 1, 32]>()
+            thrice = Constant<value_ints = [1, 1, 3, 1, 1]>()
+            all = Constant<value_ints = [2, 6, 24, 32]>()
+            whole = Constant<value_ints = [2, 24, 192]>()
+            q0 = MatMul(x, wq)  q1 = Reshape(q0, heads)  q2 = Transpose<perm = [0, 2, 3, 1, 4]>(q1)
+            k0 = MatMul(x, wk)  k1 = Reshape(k0, heads)  k2 = Transpose<perm = [0, 2, 3, 1, 4]>(k1)
+            v0 = MatMul(x, wv)  v1 = Reshape(v0, heads)  v2 = Transpose<perm = [0, 2, 3, 1, 4]>(v1)
+            q = Reshape(q2, all)
+            k3 = Expand(k2, thrice)  k = Reshape(k3, all)  turned = Transpose<perm = [0, 1, 3, 2]>(k)
+            v3 = Expand(v2, thrice)  v = Reshape(v3, all)
+            {SPELLED_OUT_ATTENTION}
+            back = Transpose<perm = [0, 2, 1, 3]>(mixed)
+            y = Reshape(back, whole)
+        }}""",
+        {"wq": (128, 192), "wk": (128, 64), "wv": (128, 64)},
+        ["matmul", "attention"],
+    ),
     "causal_grouped_attention_operator": (
         """(float[1, 4, 40, 32] q, float[1, 2, 40, 32] k, float[1, 2, 40, 32] v) => (float[1, 4, 40, 32] y) {
             y = Attention<is_causal = 1>(q, k, v)
@@ -201,3 +220,26 @@ def test_a_fused_model_agrees_with_onnx_runtime_in_fp16(name, device):
         )
     engine = ferrule.build(model.SerializeToString(), device=device, precision="fp16", effort=0)
     assert relative_error(engine.run(feed)["y"], run_onnxruntime(model, feed)[0]) < 5e-3
+
+
+@pytest.mark.parametrize("within", [False, True], ids=["tiled", "grouped"])
+@pytest.mark.parametrize(("heads", "repeats"), [(1, 4), (2, 2), (2, 6), (3, 2)])
+@pytest.mark.parametrize("first_heads", ["all", "one"])
+def test_a_product_with_repeated_matrices_takes_the_right_one_for_each_head(
+    within, heads, repeats, first_heads, device
+):
+    """Only where neighbouring heads share a matrix may their axis be split."""
+    count = heads * repeats if first_heads == "all" else 1
+    model = parse(
+        f"""model (float[N, {count}, T, 8] a, float[N, {heads}, 8, 5] b) => (float[N, H, T, 5] y) {{
+            axis = Constant<value_ints = [{2 if within else 1}]>()
+            times = Constant<value_ints = {[1, 1, repeats, 1, 1] if within else [1, repeats, 1, 1, 1]}>()
+            joined = Constant<value_ints = [0, {heads * repeats}, 8, 5]>()
+            wide = Unsqueeze(b, axis)  many = Expand(wide, times)  repeated = Reshape(many, joined)
+            y = MatMul(a, repeated)
+        }}"""
+    )
+    feed = {"a": floats(3, count, 7, 8), "b": floats(3, heads, 8, 5)}
+    engine = ferrule.build(model.SerializeToString(), device=device, precision="fp32", effort=0)
+    repeated = feed["b"].repeat(repeats, 1) if within else np.tile(feed["b"], (1, repeats, 1, 1))
+    assert relative_error(engine.run(feed)["y"], feed["a"] @ repeated) < 1e-6
