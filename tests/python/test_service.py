@@ -96,6 +96,15 @@ def test_survives_a_full_disk_and_keeps_the_old_file(engine, tmp_path):
     assert_runs_right(ferrule.load(path, device=engine.device))
 
 
+@pytest.fixture
+def ctrl_c_interrupts():
+    """A background job starts with SIGINT ignored, and Python then leaves it so."""
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, former)
+
+
+@pytest.mark.usefixtures("ctrl_c_interrupts")
 def test_ctrl_c_stops_a_build_which_lets_other_threads_run(engine, tmp_path):
     """The build waits for its model in a pipe, which a thread fills only after it has pressed Ctrl-C."""
     pipe, cache = tmp_path / "model.onnx", tmp_path / "cache"
