@@ -15,8 +15,9 @@ constexpr float kLargestHalf = 65504;
 enum class Nature : uint8_t {
   /// Tolerates them.
   Activation,
-  /// A sum, or what follows from sums, constants and integers alone. Usually small, and may overflow or lose
-  /// its digits.
+  /// A sum, power or exponential, or what follows from those, constants and integers alone. It may overflow
+  /// or
+  /// lose its digits.
   Statistic,
   /// Carries a constant beyond float16's range, as an attention mask does, until an exponential absorbs it.
   Huge,
@@ -36,6 +37,13 @@ Tensor saturated_to(DType narrow, const Tensor& tensor) {
     return is_huge(value) ? std::copysign(kLargestHalf, value) : value;
   });
   return clamped.converted(narrow);
+}
+
+/// Whether `expr` is a power or an exponential, which leaves float16's range from a modest operand.
+bool magnifies(const Expr& expr) {
+  if (expr.op() == Op::Pow || expr.op() == Op::Exp) return true;
+  if (expr.op() != Op::Mul) return false;
+  return expr.operand(0) == expr.operand(1) || std::ranges::any_of(expr.operands(), magnifies);
 }
 
 bool is_kept(const Node& node, const Options& options) {
@@ -92,6 +100,10 @@ class Narrower {
     if (carries_huge(node)) return Nature::Huge;
     const auto* reduce = node.as<Reduce>();
     if (node.as<Prefix>() != nullptr || (reduce != nullptr && reduce->combine <= Combine::Product))
+      return Nature::Statistic;
+    // An operator that magnifies an inner value, as a softmax does, also brings it back.
+    const auto* map = node.as<Map>();
+    if (map != nullptr && !graph_.values[node.outputs[0]].name.empty() && magnifies(map->body))
       return Nature::Statistic;
     const bool reads_activation = std::ranges::any_of(node.inputs, [&](ValueId id) {
       const Value& value = graph_.values[id];

@@ -161,12 +161,24 @@ class Fuser {
       }
       for (const ValueId id : node.inputs) latest = std::max(latest, latest_step[id]);
       if (!enabled_ || latest == kNoStep || fusion_.windows.contains(node.outputs[0]) ||
-          fusion_.concatenations.is_whole(node.outputs[0]))
+          fusion_.concatenations.is_whole(node.outputs[0]) || is_left_to_reduction(node))
         continue;
       auto coordinates = epilogue_coordinates(position, latest, latest_step);
       if (coordinates && !would_split_scope(position, latest))
         place(position, latest, std::move(*coordinates), boolean(true));
     }
+  }
+
+  /// As the squares of a spelled-out norm: their source is stored for others anyway, so the reduction that
+  /// reads them can compute them for less than storing them costs.
+  bool is_left_to_reduction(const Node& node) const {
+    const std::vector<int>& readers = uses_.readers[node.outputs[0]];
+    if (uses_.is_output[node.outputs[0]] || readers.size() != 1 ||
+        graph_.nodes[readers[0]].as<Reduce>() == nullptr)
+      return false;
+    const Expr& body = node.as<Map>()->body;
+    return body.op() == Op::Mul && body.operand(0) == body.operand(1) && body.operand(0).op() == Op::Load &&
+           uses_.readers[node.inputs[body.operand(0).id()]].size() > 1;
   }
 
   /// An unmarked Map must not make a scope's step wait for work outside the scope that itself waits for the

@@ -59,6 +59,21 @@ MODELS = {
         {"wq": (128, 192), "wk": (128, 64), "wv": (128, 64)},
         ["matmul", "attention"],
     ),
+    "attention_with_a_spelled_out_softmax": (
+        """(float[2, 24, 64] q, float[2, 24, 64] k, float[2, 24, 64] v) => (float[2, 24, 64] y) {
+            last = Constant<value_ints = [-1]>()
+            turned = Transpose<perm = [0, 2, 1]>(k)
+            scores = MatMul(q, turned)
+            peak = ReduceMax(scores, last)
+            lowered = Sub(scores, peak)
+            raised = Exp(lowered)
+            total = ReduceSum(raised, last)
+            weights = Div(raised, total)
+            y = MatMul(weights, v)
+        }""",
+        {},
+        ["attention"],
+    ),
     "causal_grouped_attention_operator": (
         """(float[1, 4, 40, 32] q, float[1, 2, 40, 32] k, float[1, 2, 40, 32] v) => (float[1, 4, 40, 32] y) {
             y = Attention<is_causal = 1>(q, k, v)
@@ -98,6 +113,24 @@ MODELS = {
         """(float[11, 64] x) => (float[11, 40] y) {
             projected = MatMul(x, wp)
             normed = RMSNormalization(projected, gain)
+            y = MatMul(normed, wy)
+        }""",
+        {"wp": (64, 96), "gain": (96,), "wy": (96, 40)},
+        ["matmul", "matmul"],
+    ),
+    "spelled_out_rms_norm_between_products": (
+        """(float[11, 64] x) => (float[11, 40] y) {
+            last = Constant<value_ints = [-1]>()
+            two = Constant<value_float = 2.0>()
+            epsilon = Constant<value_float = 1e-6>()
+            projected = MatMul(x, wp)
+            squares = Pow(projected, two)
+            mean = ReduceMean(squares, last)
+            padded = Add(mean, epsilon)
+            root = Sqrt(padded)
+            scale = Reciprocal(root)
+            unit = Mul(projected, scale)
+            normed = Mul(gain, unit)
             y = MatMul(normed, wy)
         }""",
         {"wp": (64, 96), "gain": (96,), "wy": (96, 40)},
