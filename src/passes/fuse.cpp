@@ -161,7 +161,7 @@ class Fuser {
       }
       for (const ValueId id : node.inputs) latest = std::max(latest, latest_step[id]);
       if (!enabled_ || latest == kNoStep || fusion_.windows.contains(node.outputs[0]) ||
-          fusion_.concatenations.is_whole(node.outputs[0]) || is_left_to_reduction(node))
+          fusion_.concatenations.is_whole(node.outputs[0]) || is_left_to_reduction(node, latest))
         continue;
       auto coordinates = epilogue_coordinates(position, latest, latest_step);
       if (coordinates && !would_split_scope(position, latest))
@@ -169,9 +169,10 @@ class Fuser {
     }
   }
 
-  /// As the squares of a spelled-out norm: their source is stored for others anyway, so the reduction that
-  /// reads them can compute them for less than storing them costs.
-  bool is_left_to_reduction(const Node& node) const {
+  /// The squares of a spelled-out norm after a product: stored by the product, they would hide the norm from
+  /// `fold_norms`.
+  bool is_left_to_reduction(const Node& node, int step) const {
+    if (!is_matrix_work(graph_.nodes[steps_[step].root])) return false;
     const std::vector<int>& readers = uses_.readers[node.outputs[0]];
     if (uses_.is_output[node.outputs[0]] || readers.size() != 1 ||
         graph_.nodes[readers[0]].as<Reduce>() == nullptr)

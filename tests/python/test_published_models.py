@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ferrule
 from onnx_cases import build, floats, integers, run_onnxruntime
+from small_models import relative_error
 
 pytestmark = pytest.mark.slow
 
@@ -117,6 +119,26 @@ def test_distilgpt2_with_its_key_cache(model_file, device):
         export(path, model, forward, feed(2, 3, 4), axes, ["logits", *cache_names])
 
     assert_close_to_onnxruntime(model_file("distilgpt2", write), device, feed(1, 9, 0), feed(2, 1, 12))
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 5e-3), ("bf16", 4e-2)])
+def test_t5_encoder_in_16_bits(precision, tolerance, model_file, device):
+    """Its RMS norms are spelled out, and square values in the thousands."""
+
+    def feed(batch, length):
+        return {"input_ids": integers(3, 20000, batch, length)}
+
+    def write(path):
+        from transformers import T5EncoderModel
+
+        model = T5EncoderModel.from_pretrained("google-t5/t5-small")
+        axes = {"input_ids": {0: "batch", 1: "sequence"}}
+        export(path, model, lambda model, x: model(x).last_hidden_state, feed(2, 5), axes, ["states"])
+
+    path = model_file("t5_encoder", write)
+    engine = ferrule.build(path, device=device, precision=precision, effort=0)
+    for tokens in feed(1, 7), feed(3, 50):
+        assert relative_error(engine.run(tokens)["states"], run_onnxruntime(path, tokens)[0]) < tolerance
 
 
 def test_detr(model_file, device):
