@@ -16,8 +16,7 @@ enum class Nature : uint8_t {
   /// Tolerates them.
   Activation,
   /// A sum, power or exponential, or what follows from those, constants and integers alone. It may overflow
-  /// or
-  /// lose its digits.
+  /// or lose its digits.
   Statistic,
   /// Carries a constant beyond float16's range, as an attention mask does, until an exponential absorbs it.
   Huge,
