@@ -30,8 +30,8 @@ MODEL = model_of("(float[N, 8] x) => (float[N, 4] y) { p = MatMul(x, w)  y = Tan
 
 
 @pytest.fixture(scope="module")
-def ray():
-    """Ray reads its settings as it is imported."""
+def ray(device):
+    """Ray reads its settings as it is imported. With a GPU, both nodes claim the same one."""
     with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
         # Without this file Ray asks the clouds' metadata servers where it is, even with its statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
@@ -47,7 +47,12 @@ def ray():
         cluster = Cluster()
         try:
             for _ in range(2):
-                cluster.add_node(num_cpus=2, node_ip_address="127.0.0.1", include_dashboard=False)
+                cluster.add_node(
+                    num_cpus=2,
+                    num_gpus=int(device != "cpu"),
+                    node_ip_address="127.0.0.1",
+                    include_dashboard=False,
+                )
             ray.init(cluster.address)
             assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"] * 2
             patch.setenv("RAY_ADDRESS", cluster.address)
@@ -58,8 +63,8 @@ def ray():
 
 
 @pytest.fixture(scope="module")
-def engine():
-    return ferrule.build(MODEL.SerializeToString(), device="cpu")
+def engine(device):
+    return ferrule.build(MODEL.SerializeToString(), device=device, precision="fp32")
 
 
 @pytest.fixture(scope="module")
@@ -86,22 +91,23 @@ def post(url, body):
         return refusal.code, json.load(refusal)
 
 
-def test_a_dataset_comes_back_whole_although_a_worker_is_killed(ray, engine, tmp_path):
+def test_a_dataset_comes_back_whole_although_a_worker_is_killed(ray, engine, device, tmp_path):
     marker, inputs, engine_type = tmp_path / "killed", INPUTS, ferrule.Engine
 
     def fetch(batch):
         """Ray runs this in the stage's own workers."""
         if 5000 in batch["id"] and not marker.exists():
-            marker.write_text(f"engines: {sum(type(each) is engine_type for each in gc.get_objects())}")
+            marker.write_text(str([each.device for each in gc.get_objects() if type(each) is engine_type]))
             os.kill(os.getpid(), signal.SIGKILL)
         return batch | {"x": inputs[batch["id"]]}
 
+    gpus = int(device != "cpu")
     dataset = ray.data.range(len(INPUTS), override_num_blocks=40).map_batches(
-        fetch, batch_size=32, num_cpus=1
+        fetch, batch_size=32, num_cpus=1, num_gpus=gpus
     )
-    pool = ray.data.ActorPoolStrategy(size=3)
+    pool = ray.data.ActorPoolStrategy(size=2 if gpus else 3)
     rows = ferrule.ray.map_batches(dataset, engine, compute=pool).take_all()
-    assert marker.read_text() == "engines: 1"
+    assert marker.read_text() == str(["cpu" if device == "cpu" else "cuda:0"])
     rows.sort(key=lambda row: row["id"])
     assert [row["id"] for row in rows] == list(range(len(INPUTS))) and set(rows[0]) == {"id", "y"}
     np.testing.assert_allclose([row["y"] for row in rows], WANTED, atol=1e-5)
