@@ -1,6 +1,7 @@
 #include "profile/import/row.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "profile/import/errors.h"
 #include "profile/import/limits.h"
@@ -15,8 +16,14 @@ namespace {
           in_quotes(row.header.columns()[row.header.index(role)].title), fault);
 }
 
-std::optional<Number> measure_in_cell(const Row& row, Role role, std::string_view base, int kilo,
-                                      std::string_view fallback_unit) {
+struct Measure {
+  Number value = 0;
+  /// What one in its last written digit is worth.
+  Number step = 0;
+};
+
+std::optional<Measure> measure_in_cell(const Row& row, Role role, std::string_view base, int kilo,
+                                       std::string_view fallback_unit) {
   const std::string_view cell = row.text(role);
   if (is_missing(cell)) return std::nullopt;
   const std::optional<Quantity> quantity = parse_quantity(cell);
@@ -35,7 +42,13 @@ std::optional<Number> measure_in_cell(const Row& row, Role role, std::string_vie
       row.marks[row.header.index(role)].resolve(*quantity, unit.scale != 1, cell, row.line) * unit.scale;
   if (value < 0) fail_on_cell(row, role, "is negative");
   if (value > kLargestValue) fail_on_cell(row, role, "is too large");
-  return value;
+  const Decimal& written_as = quantity->with_point ? *quantity->with_point : *quantity->with_comma;
+  if (written_as.digits == 0) return Measure{0, Decimal{1, written_as.exponent}.value() * unit.scale};
+  return Measure{value, value / written_as.digits};
+}
+
+std::optional<Number> value_of(const std::optional<Measure>& measure) {
+  return measure ? std::optional(measure->value) : std::nullopt;
 }
 
 std::optional<int64_t> whole_number(const Quantity& quantity) {
@@ -97,11 +110,11 @@ int64_t Row::count_or_zero(Role role) const {
 }
 
 std::optional<Number> Row::nanoseconds(Role role, std::string_view fallback_unit) const {
-  return measure_in_cell(*this, role, "ns", 1000, fallback_unit);
+  return value_of(measure_in_cell(*this, role, "ns", 1000, fallback_unit));
 }
 
 std::optional<Number> Row::bytes(Role role, int kilo, std::string_view fallback_unit) const {
-  return measure_in_cell(*this, role, "byte", kilo, fallback_unit);
+  return value_of(measure_in_cell(*this, role, "byte", kilo, fallback_unit));
 }
 
 Number Row::required_nanoseconds(Role role) const {
@@ -110,15 +123,24 @@ Number Row::required_nanoseconds(Role role) const {
   return *value;
 }
 
-bool RunningSum::is_sum(const Row& row, Role time_role) {
+bool RunningSum::is_sum(const Row& row, Role time_role, Builder& builder) {
   const std::string label = row.sum_label();
   if (!label.empty() && row.text(row.header.naming_role()).empty()) return true;
-  const std::optional<Number> time = row.nanoseconds(time_role);
-  // An operator may be called "Sum", so the time has to fit too. A total may cover rows that were left out.
-  if (label == "sum" && rows_ > 1 && time >= nanoseconds_ * 0.999 && time <= nanoseconds_ * 1.001)
-    return true;
-  if (!label.empty() && label != "sum" && rows_ > 0 && (!time || time >= nanoseconds_ * 0.99)) return true;
-  nanoseconds_ += time.value_or(0);
+  const std::optional<Measure> time = measure_in_cell(row, time_role, "ns", 1000, {});
+  rounding_ += time ? time->step / 2 : 0;
+  if (label == "sum") {
+    // An operator may be called "Sum", so the time has to fit too.
+    if (rows_ > 1 && time && std::abs(time->value - nanoseconds_) <= nanoseconds_ * 0.001 + rounding_)
+      return true;
+  } else if (!label.empty() && rows_ > 0) {
+    // A total may cover rows that were left out.
+    if (!time || time->value + rounding_ >= nanoseconds_ * 0.99) return true;
+    builder.add_notice(fmt::format(
+        "The row {} on line {} is counted like any other, since its time is less than that of the rows above "
+        "it. If it sums them up, remove it.",
+        in_quotes(row.name()), row.line));
+  }
+  nanoseconds_ += time ? time->value : 0;
   ++rows_;
   return false;
 }

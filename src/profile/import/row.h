@@ -1,5 +1,6 @@
 #pragma once
 
+#include "profile/import/builder.h"
 #include "profile/import/cells.h"
 #include "profile/import/header.h"
 #include "profile/import/numbers.h"
@@ -40,10 +41,12 @@ struct Row {
 class RunningSum {
  public:
   /// Gives true for such a row, and adds the time of any other.
-  bool is_sum(const Row& row, Role time_role);
+  bool is_sum(const Row& row, Role time_role, Builder& builder);
 
  private:
   Number nanoseconds_ = 0;
+  /// The most by which the written times differ from the true ones, all together.
+  Number rounding_ = 0;
   int64_t rows_ = 0;
 };
 

@@ -62,7 +62,7 @@ class SummaryTables::Reader : public TableReader {
   void read(const Row& row) override {
     const Role role = role_of_total(row.header);
     if (parse_unit(unit_of_total(row.header)).base == "byte") return read_sizes(row);
-    if (sum_.is_sum(row, role)) return;
+    if (sum_.is_sum(row, role, builder_)) return;
     Total total = {.name = std::string(row.name()), .is_name_cut = is_cut(row.name())};
     if (!classify(row, total) || is_second_view(total)) return;
 

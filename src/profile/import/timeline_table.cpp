@@ -33,7 +33,7 @@ class TimelineReader : public TableReader {
   }
 
   void read(const Row& row) override {
-    if (sum_.is_sum(row, Role::Duration)) return;
+    if (sum_.is_sum(row, Role::Duration, builder_)) return;
     Event event = {.start_ns = rounded(row.required_nanoseconds(Role::Start)).value_or(0),
 
                    .duration_ns = rounded(row.required_nanoseconds(Role::Duration)).value_or(0),

@@ -1,3 +1,6 @@
+#include <cmath>
+#include <random>
+
 #include "profile/import/samples.h"
 
 namespace ferrule::profile {
@@ -262,6 +265,29 @@ TEST(PastedTable, MayComeFromMarkdownOrAWebPage) {
 TEST(PastedTable, TellsAnOperatorNamedSumFromTheSum) {
   EXPECT_THAT(kernels_of(parsed("Op,Time (ns)\nAdd,5\nSum,5\nMul,2\nSum,12\n")),
               ElementsAre("Add: 0 in 5", "Sum: 0 in 5", "Mul: 0 in 2"));
+}
+
+TEST(PastedTable, FindsItsSumHoweverTheRowsAreRounded) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    const int rows = 2 + trial % 23;
+    const int decimals = trial % 3;
+    std::string table = "Name,Time (ms)\n";
+    double sum = 0;
+    for (int i = 0; i < rows; ++i) {
+      const double time = std::uniform_real_distribution(0.0, 4.0)(random) / std::pow(10, decimals);
+      table += fmt::format("layer{},{:.{}f}\n", i, time, decimals);
+      sum += time;
+    }
+    table += fmt::format("{},{:.{}f}\n", trial % 2 == 0 ? "Total" : "Sum", sum, decimals);
+    EXPECT_EQ(kernels_of(parsed(table)).size(), rows) << table;
+  }
+}
+
+TEST(PastedTable, SaysWhenARowNamedTotalIsTooSmallToBeOne) {
+  const Profile profile = parsed("Name,Time (ns)\na,500\nb,300\nTotal,700\n");
+  EXPECT_THAT(kernels_of(profile), ElementsAre("Total: 0 in 700", "a: 0 in 500", "b: 0 in 300"));
+  EXPECT_THAT(profile.notices, Contains(HasSubstr("'Total' on line 4 is counted like any other")));
 }
 
 }  // namespace
