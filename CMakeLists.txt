@@ -7,13 +7,13 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-option(FERRULE_TESTS "Build the tests" ON)
+option(FERRULE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FERRULE_FUZZERS "Build the libFuzzer targets, as the fuzz preset does" OFF)
 option(FERRULE_WERROR "Treat compiler warnings as errors" OFF)
 option(FERRULE_PACKAGE "Build for other machines, which need have none of the dependencies" OFF)
 set(FERRULE_PYTHON AUTO CACHE STRING "Build the Python module: ON, OFF, or AUTO where nanobind is found")
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 

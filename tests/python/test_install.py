@@ -35,3 +35,14 @@ def test_an_installed_tree_can_be_moved_run_and_built_against(program, tmp_path)
     assert "has shape 1 2 and starts with 4" in printed_by(user / "run_model", engine)
     refusal = subprocess.run([user / "run_engine", model], capture_output=True, text=True, check=False)
     assert (refusal.returncode, "cannot build" in refusal.stderr) == (1, True)
+
+
+def test_as_a_subdirectory_it_leaves_the_users_project_alone(tmp_path):
+    lines = [
+        "cmake_minimum_required(VERSION 3.25)",
+        "project(User CXX)",
+        f'add_subdirectory("{PROJECT}" ferrule)',
+    ]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    settings = printed_by("cmake", "-S", tmp_path, "-B", tmp_path / "build", "-L").splitlines()
+    assert {"CMAKE_BUILD_TYPE:STRING=", "FERRULE_TESTS:BOOL=OFF"} <= set(settings)
