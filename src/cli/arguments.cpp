@@ -41,10 +41,11 @@ class Parser {
       app_.exit(request);
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
+      if (app_.get_subcommands().empty() && count > 1 && std::isalpha(static_cast<uint8_t>(words[1][0])) != 0)
+        throw UsageError(fmt::format("{} is no command; give one of {}", in_quotes(words[1]), commands()));
       throw UsageError(error.what() + hint_on_dashes({words, words + count}));
     }
-    if (app_.get_subcommands().empty())
-      throw UsageError("give a command: devices, build, bench, run, check or inspect");
+    if (app_.get_subcommands().empty()) throw UsageError("give a command: " + commands());
     finish(*app_.get_subcommands().front());
     return arguments_;
   }
@@ -52,6 +53,13 @@ class Parser {
   const CLI::App& app() const { return app_; }
 
  private:
+  std::string commands() const {
+    std::string names;
+    for (const CLI::App* command : app_.get_subcommands({}))
+      names += (names.empty() ? "" : ", ") + command->get_name();
+    return names;
+  }
+
   static std::string hint_on_dashes(const std::vector<std::string>& words) {
     for (const std::string& word : words) {
       if (word.starts_with("–") || word.starts_with("—")) {

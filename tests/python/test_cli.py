@@ -44,7 +44,11 @@ def test_version_help_and_devices(cli):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("", "give a command"),
+        ("", "give a command: devices, build, bench"),
+        (
+            "bnech m.onnx",
+            "'bnech' is no command; give one of devices, build, bench",
+        ),
         ("bench", "MODEL is required"),
         ("build m.onnx", "--output is required"),
         ("bench m.onnx --super-kernel a", "--super-kernel"),
