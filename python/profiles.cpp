@@ -18,6 +18,7 @@
 #include "profile/render/csv.h"
 #include "profile/render/html.h"
 #include "profile/render/json.h"
+#include "profile/render/op_statistic.h"
 #include "profile/render/perfetto.h"
 #include "profile/render/text.h"
 #include "support/error.h"
@@ -44,7 +45,8 @@ class Analysis {
       if (format == "csv") return profile::report_csv(*a_, *report);
       if (format == "json") return profile::report_json(*a_, *report);
       if (format == "html") return profile::report_html(*a_, *report);
-      fail("the format {} is none of table, csv, json, html and perfetto", in_quotes(format));
+      if (format == "op-statistic") return profile::op_statistic_csv(*a_, *report);
+      fail("the format {} is none of table, csv, json, html, perfetto and op-statistic", in_quotes(format));
     }
     const auto& comparison = std::get<profile::Comparison>(result_);
     if (format == "table") return profile::comparison_text(comparison, most_rows);

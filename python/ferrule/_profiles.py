@@ -52,7 +52,7 @@ class _Analysis:
         return json.loads(self._native.render("json"))
 
     def save(self, path: Path, format: str | None = None) -> None:
-        """Writes it as "table", "csv", "json" or "html", or a report's timeline as "perfetto".
+        """Writes it as "table", "csv", "json" or "html", or a report as "perfetto" or "op-statistic".
 
         The default follows the ending of `path`, and else is "table". A table has every row.
         """

@@ -43,10 +43,10 @@ def test_random_values_never_decide_an_axis(device):
     assert ["y_node"] in [kernel["onnx_nodes"] for kernel in report.kernels]
 
 
-@pytest.mark.parametrize("form", ["table", "csv", "json", "html", "perfetto"])
+@pytest.mark.parametrize("form", ["table", "csv", "json", "html", "perfetto", "op-statistic"])
 def test_a_saved_report_is_the_commands(cli, tmp_path, form):
     path = tmp_path / f"report.{form}"
-    ferrule.report(EVERY_PART).save(path, "perfetto" if form == "perfetto" else None)
+    ferrule.report(EVERY_PART).save(path, form if form in ("perfetto", "op-statistic") else None)
     assert path.read_text() == cli("report", EVERY_PART, "--all", "--format", form).stdout
 
 
