@@ -75,7 +75,7 @@ def peer_table(runs: list[Result]) -> str:
     if "IREE" in peers:
         notes.append("IREE is timed by the host's clock, so its time includes a launch and a wait.")
     if absent:
-        notes.append(f"Not installed: {', '.join(absent)}.")
+        notes.append(f"Peers that were not installed for the GPU: {', '.join(absent)}.")
     return markdown([*header, "Ferrule's error", "PyTorch's error"], cells) + f"\n{' '.join(notes)}\n"
 
 

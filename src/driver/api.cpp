@@ -17,7 +17,8 @@ std::string describe(const Api& cuda, CUresult result) {
 Api load_api() {
   const Library library("libcuda.so.1");
   if (!library.is_loaded()) {
-    fail("no NVIDIA driver was found ({}); install one, or use --device cpu", library.load_error());
+    fail("no NVIDIA driver was found ({}); install one, or run engines with --device cpu",
+         library.load_error());
   }
   const auto find = [&](auto& function, const char* name) {
     if (!library.find(function, name)) {
@@ -33,8 +34,8 @@ Api load_api() {
 #undef FERRULE_FIND_EXPANDED
   if (const CUresult result = cuda.cuInit(0); result != CUDA_SUCCESS) {
     fail(
-        "the NVIDIA driver found no usable GPU: {}; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use "
-        "--device cpu",
+        "the NVIDIA driver found no usable GPU: {}; check nvidia-smi and CUDA_VISIBLE_DEVICES, or run "
+        "engines with --device cpu",
         describe(cuda, result));
   }
   cuda.cuDriverGetVersion(&cuda.version);

@@ -49,7 +49,9 @@ std::vector<DeviceInfo> list_devices() {
   int count = 0;
   check(api().cuDeviceGetCount(&count), "counting GPUs");
   if (count == 0)
-    fail("the NVIDIA driver found no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu");
+    fail(
+        "the NVIDIA driver found no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, or run engines with "
+        "--device cpu");
   std::vector<DeviceInfo> devices;
   devices.reserve(count);
   for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(describe_device(ordinal));
