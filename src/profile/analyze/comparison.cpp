@@ -10,6 +10,7 @@
 
 #include "profile/analyze/matching.h"
 #include "profile/analyze/story.h"
+#include "profile/analyze/wording.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -162,6 +163,19 @@ std::vector<std::string> notices_of(const Report& a, const Report& b) {
   return notices;
 }
 
+/// A timeline whose kernels overlap would otherwise seem to beat its own summary.
+std::optional<std::string> notice_of_hidden_overlap(const Comparison& comparison) {
+  const Side& a = comparison.a;
+  const Side& b = comparison.b;
+  const Report& other = a.report.overlapped_ns ? b.report : a.report;
+  if (!has_overlap(comparison) || other.has_timeline || times_only_inferences(other)) return std::nullopt;
+  return fmt::format(
+      "{} has no timeline, so overlap is taken off the other side only. If its kernels overlap too, compare "
+      "the plain sums: A takes {}.",
+      a.report.overlapped_ns ? "B" : "A",
+      format_times(a.report.total_kernel_ns / a.divisor, b.report.total_kernel_ns / b.divisor));
+}
+
 }  // namespace
 
 std::string_view word_for(Basis basis) { return basis == Basis::PerInference ? "per inference" : "total"; }
@@ -192,6 +206,8 @@ Comparison compare(std::string a_label, Report a, std::string b_label, Report b)
   result.gain_percent = (result.a.ns - result.b.ns) / result.a.ns * 100;
   result.noise = judge_noise(estimate_whole(result, result.a), estimate_whole(result, result.b));
   result.notices = notices_of(result.a.report, result.b.report);
+  if (const auto notice = notice_of_hidden_overlap(result))
+    result.notices.insert(result.notices.begin(), *notice);
   // Against whole inferences, every kernel would seem to have vanished.
   if (!times_only_inferences(result.a.report) && !times_only_inferences(result.b.report)) {
     result.rows = measure_rows(result, match_kernels(result.a.report, result.b.report));

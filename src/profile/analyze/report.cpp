@@ -156,6 +156,7 @@ void measure_overlap(const Profile& profile, const DeviceOrder& order, Report& r
     return event.kind == Kind::Kernel || event.kind == Kind::Communication;
   });
   const double busy_ns = std::accumulate(times.begin(), times.end(), 0.0);
+  report.has_timeline = busy_ns > 0;
   std::unordered_map<std::string_view, double> by_name;
   for (NameId id = 0; id < times.size(); ++id) {
     if (times[id] > 0) by_name[profile.names[id]] = times[id];

@@ -129,6 +129,8 @@ struct Report {
   /// Empty if unknown.
   std::string device;
   bool kernels_are_layers = false;
+  /// Whether its kernels have starts, without which their overlap is unknown.
+  bool has_timeline = false;
   /// The recording was cut short, or dropped events.
   bool is_incomplete = false;
   /// The profile's own, and that it is cut short or dropped events.

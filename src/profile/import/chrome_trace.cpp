@@ -75,7 +75,7 @@ class TraceReader {
   void finish() {
     builder_.set_tool(has_nodes_ ? "ONNX Runtime" : "PyTorch");
     Profile& profile = builder_.profile();
-    if (profile.iteration_ns.empty() && !profiler_steps_.empty()) profile.iterations = profiler_steps_.size();
+    if (profile.iteration_ns.empty() && !profiler_steps_.empty()) profile.iterations = steps_with_work();
     // Both tools count the threads of the host and the device apart, and only the host's by process.
     for (Track& track : profile.tracks)
       track.process = track.device >= 0 ? launching_process_ : track.process;
@@ -221,6 +221,23 @@ class TraceReader {
     builder_.add(std::move(step));
     return true;
   }
+
+  /// `step()` opens the next range at once, so a loop that ends before the schedule leaves an empty one.
+  int64_t steps_with_work() const {
+    int64_t last_step = INT64_MIN;
+    std::optional<int64_t> last_work;
+    for (const Event& event : builder_.profile().events) {
+      if (event.kind == Kind::PushPopRange && profiler_steps_.contains(event.name)) {
+        last_step = std::max(last_step, event.start_ns);
+      } else if (event.kind == Kind::HostOperator || (event.kind == Kind::Api && is_launch(event))) {
+        last_work = std::max(last_work.value_or(INT64_MIN), event.start_ns);
+      }
+    }
+    const bool ends_empty = profiler_steps_.size() > 1 && last_work && *last_work < last_step;
+    return std::ssize(profiler_steps_) - (ends_empty ? 1 : 0);
+  }
+
+  bool is_launch(const Event& call) const { return contains(builder_.profile().names[call.name], "Launch"); }
 
   /// Makes kernels of the operators that no other one called, so that no time counts twice.
   bool promote_outermost_operators() {

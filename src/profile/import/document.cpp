@@ -110,7 +110,8 @@ class Document {
   std::unique_ptr<TableReader> reader_for(const Header& header, int64_t line) {
     switch (header.layout()) {
       case Layout::Summary: return summaries_.open(header, topic_, process_, line);
-      case Layout::Timeline: return topic_ == Topic::Other ? nullptr : timeline_reader(header, builder_);
+      case Layout::Timeline:
+        return topic_ == Topic::Other ? nullptr : timeline_reader(header, builder_, last_starts_);
       case Layout::NcuDetails:
       case Layout::NcuRaw: return ncu_metrics_reader(builder_, mark_);
       case Layout::NcuSource: return ncu_source_reader(builder_, source_kernel_);
@@ -150,6 +151,9 @@ class Document {
     const std::string lower = lowered(text);
     if (const std::optional<std::string> report = nsys_report(lower)) {
       start_topic(topic_of_report(*report), "nsys");
+    } else if (lower.starts_with("** ") && lower.ends_with(':')) {
+      // Ferrule's reports go on with tables of steps and counters, whose rows are no kernels.
+      close_table();
     } else if (const std::optional<Topic> topic = topic_of_old_title(lower)) {
       start_topic(*topic, "nsys");
       title_unit_ = unit_in_title(text);
@@ -159,6 +163,7 @@ class Document {
                (is_digit(lower[2]) || lower.starts_with("======== "))) {
       note_nvprof(text, lower);
     } else if (table_ && is_elision(lower)) {
+      table_->note_ellipsis(line.number);
       builder_.add_notice("An ellipsis stands for rows of a table, whose time is not counted.");
     } else if (lower.starts_with("skipped:") || lower.starts_with("==error==") ||
                lower.starts_with("==warning==")) {
@@ -197,6 +202,7 @@ class Document {
   Lines lines_;
   DecimalMark mark_;
   SummaryTables summaries_;
+  LastStarts last_starts_;
   NcuText ncu_;
   TrtexecLog trtexec_;
   std::unique_ptr<Table> table_;

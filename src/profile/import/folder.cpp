@@ -136,6 +136,8 @@ void join_part(Profile& whole, Profile& part) {
   fill(whole.steps, part.steps);
   fill(whole.counters, part.counters);
   fill(whole.hotspots, part.hotspots);
+  // Another tool saw other inferences: nsys records the warm-up that trtexec does not count.
+  if (whole.tool != part.tool && kernel_time_of(whole) > 0) return;
   fill(whole.iteration_ns, part.iteration_ns);
   if (!whole.iterations) whole.iterations = part.iterations;
 }

@@ -36,6 +36,25 @@ void read_json_members(JsonReader& json, Builder& builder) {
   }
 }
 
+using JsonRead = void (*)(JsonReader&, Builder&);
+
+/// What reads the JSON that `text` starts with. Null if it is no profile.
+JsonRead reader_of_json(std::string_view text) {
+  if (text[0] == '{')
+    return contains_any(text, {"\"traceEvents\"", "\"Layers\""}) ? read_json_members : nullptr;
+  if (contains(text, "\"ph\"")) return read_trace_events;
+  if (contains(text, "\"computeMs\"")) return read_trtexec_times;
+  return contains_any(text, {"\"timeMs\"", "\"averageMs\""}) ? read_trtexec_profile : nullptr;
+}
+
+void refuse_second_json(Input& input, int64_t line) {
+  const std::string_view rest = input.peek(kLongestText);
+  const size_t start = start_of_json(rest);
+  if (start == std::string_view::npos || !reader_of_json(rest.substr(start))) return;
+  fail_at(line + std::count(rest.begin(), rest.begin() + start, '\n'),
+          "a second profile starts here; give each a file");
+}
+
 }  // namespace
 
 bool read_json_document(Input& input, Builder& builder) {
@@ -43,16 +62,8 @@ bool read_json_document(Input& input, Builder& builder) {
   const size_t start = start_of_json(head);
   if (start == std::string_view::npos) return false;
   const std::string_view text = head.substr(start);
-  void (*read)(JsonReader&, Builder&) = nullptr;
-  if (text[0] == '{') {
-    if (contains_any(text, {"\"traceEvents\"", "\"Layers\""})) read = read_json_members;
-  } else if (contains(text, "\"ph\"")) {
-    read = read_trace_events;
-  } else if (contains(text, "\"computeMs\"")) {
-    read = read_trtexec_times;
-  } else if (contains_any(text, {"\"timeMs\"", "\"averageMs\""})) {
-    read = read_trtexec_profile;
-  } else if (contains(text, "\"dimensions\"") && contains(text, "\"values\"")) {
+  const JsonRead read = reader_of_json(text);
+  if (!read && text[0] == '[' && contains(text, "\"dimensions\"") && contains(text, "\"values\"")) {
     throw NoProfile(
         "it holds the outputs of trtexec's --exportOutput, and no times; --exportProfile writes those");
   }
@@ -63,6 +74,7 @@ bool read_json_document(Input& input, Builder& builder) {
   JsonReader json(input, first_line);
   try {
     read(json, builder);
+    refuse_second_json(input, json.finish());
     // The checksum of gzip comes last.
     do {
       input.consume(input.window().size());

@@ -72,6 +72,12 @@ JsonReader::JsonReader(Input& input, int64_t first_line)
 
 int64_t JsonReader::line() const { return line_ + count_line_ends(input_.window().data(), at_); }
 
+int64_t JsonReader::finish() {
+  const int64_t last_line = line();
+  input_.consume(at_ - input_.window().data());
+  return last_line;
+}
+
 void JsonReader::refill() {
   line_ = line();
   if (end_ - at_ > kLongestText)

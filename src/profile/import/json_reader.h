@@ -49,6 +49,8 @@ class JsonReader {
   void leave();
 
   int64_t line() const;
+  /// Leaves in the input only what follows the value, and gives the line where that starts.
+  int64_t finish();
 
  private:
   /// The first quotation mark, backslash or zero byte, found eight bytes at a time.

@@ -11,7 +11,7 @@ class NcuMetricsReader : public TableReader {
   NcuMetricsReader(Builder& builder, DecimalMark& mark) : builder_(builder), launches_(builder, mark) {}
 
   void read(const Row& row) override {
-    if (!row.sum_label().empty() && row.text(Role::Name).empty()) return;
+    if (row.sum_label() != SumLabel::None && row.text(Role::Name).empty()) return;
     const bool is_raw = row.header.layout() == Layout::NcuRaw;
     // Without the column of ids, a launch ends where its first metric comes again.
     const std::string metric = fmt::format("{}/{}", row.text(Role::Section), row.text(Role::MetricName));

@@ -83,14 +83,26 @@ std::string_view Row::name() const {
   return text(role);
 }
 
-std::string Row::sum_label() const {
+SumLabel Row::sum_label() const {
   const auto first =
       std::find_if(cells.begin(), cells.end(), [](const std::string& c) { return !c.empty(); });
   std::string_view written = text(header.naming_role());
   if (written.empty() && first != cells.end()) written = *first;
   if (written.ends_with(':')) written.remove_suffix(1);
-  const std::string label = lowered(written.substr(0, 16));
-  return is_one_of(label, {"total", "totals", "grand total", "sum", "合计", "总计"}) ? label : "";
+  constexpr size_t kLongestLabel = 64;
+  if (written.size() > kLongestLabel) return SumLabel::None;
+  const std::string label = lowered(written);
+  if (is_one_of(label, {"total", "totals", "grand total", "合计", "总计"})) return SumLabel::Plain;
+  // What runs on a core of Ascend is an operator, whatever its time.
+  if (is_one_of(label, {"sum", "all"})) return text(Role::Core).empty() ? SumLabel::Operator : SumLabel::None;
+  const auto is_sum_word = [](std::string_view word) {
+    return is_one_of(word, {"total", "totals", "subtotal", "sub-total", "overall", "小计"});
+  };
+  const std::string_view words = label;
+  return is_sum_word(words.substr(0, words.find_first_of(" :"))) ||
+                 is_sum_word(words.substr(words.rfind(' ') + 1))
+             ? SumLabel::Phrase
+             : SumLabel::None;
 }
 
 std::optional<int64_t> Row::count(Role role) const {
@@ -123,26 +135,75 @@ Number Row::required_nanoseconds(Role role) const {
   return *value;
 }
 
-bool RunningSum::is_sum(const Row& row, Role time_role, Builder& builder) {
-  const std::string label = row.sum_label();
-  if (!label.empty() && row.text(row.header.naming_role()).empty()) return true;
-  const std::optional<Measure> time = measure_in_cell(row, time_role, "ns", 1000, {});
-  rounding_ += time ? time->step / 2 : 0;
-  if (label == "sum") {
-    // An operator may be called "Sum", so the time has to fit too.
-    if (rows_ > 1 && time && std::abs(time->value - nanoseconds_) <= nanoseconds_ * 0.001 + rounding_)
+bool SumRows::is_sum_of(const Row& row, const Stretch& rows, bool may_cover_more) const {
+  const SumLabel label = row.sum_label();
+  if (rows.rows < (label == SumLabel::Operator ? 2 : 1)) return false;
+  const std::optional<Measure> time = measure_in_cell(row, time_role_, "ns", 1000, {});
+  if (!time) return label != SumLabel::Operator;
+  const Number rounding = rows.rounding + time->step / 2;
+  // A total may cover rows that were left out.
+  if (may_cover_more && label == SumLabel::Plain) return time->value + rounding >= rows.nanoseconds * 0.99;
+  return std::abs(time->value - rows.nanoseconds) <= rows.nanoseconds * 0.001 + rounding;
+}
+
+void SumRows::note_counted(const Row& row) const {
+  if (row.sum_label() == SumLabel::Operator) return;
+  builder_.add_notice(fmt::format(
+      "The row {} on line {} is counted like any other, since its time is not that of the other rows. If it "
+      "sums some of them up, remove it.",
+      in_quotes(row.name()), row.line));
+}
+
+bool SumRows::take(const Row& row) {
+  const SumLabel label = row.sum_label();
+  const int64_t calls = time_role_ == Role::Average ? row.count(Role::Count).value_or(0) : 0;
+  if (label != SumLabel::None) {
+    if (all_.rows == 0 && !held_ && !row.text(row.header.naming_role()).empty()) {
+      held_.emplace(row);
       return true;
-  } else if (!label.empty() && rows_ > 0) {
-    // A total may cover rows that were left out.
-    if (!time || time->value + rounding_ >= nanoseconds_ * 0.99) return true;
-    builder.add_notice(fmt::format(
-        "The row {} on line {} is counted like any other, since its time is less than that of the rows above "
-        "it. If it sums them up, remove it.",
-        in_quotes(row.name()), row.line));
+    }
+    // Averages need not add up, but their counts do.
+    const bool sums_calls = label != SumLabel::Operator && calls > 0 && calls == calls_;
+    Stretch with_held = all_;
+    if (held_) {
+      with_held.nanoseconds += held_->nanoseconds(time_role_).value_or(0);
+      ++with_held.rows;
+    }
+    if (row.text(row.header.naming_role()).empty() || sums_calls || is_sum_of(row, all_, true) ||
+        is_sum_of(row, with_held, true) || is_sum_of(row, group_, false)) {
+      group_ = {};
+      return true;
+    }
+    note_counted(row);
   }
-  nanoseconds_ += time ? time->value : 0;
-  ++rows_;
+  const Measure time = measure_in_cell(row, time_role_, "ns", 1000, {}).value_or(Measure());
+  last_ = {row.line, time.value};
+  if (all_.rows == 0) first_ = last_;
+  for (Stretch* rows : {&all_, &group_})
+    *rows = {rows->nanoseconds + time.value, rows->rounding + time.step / 2, rows->rows + 1};
+  calls_ = std::min(calls_ + calls, INT64_MAX / 2);
   return false;
+}
+
+std::optional<Row> SumRows::finish() {
+  // A sum may have any name, in any language. Few or coarse times also add up by chance.
+  constexpr int64_t kLeastRows = 4;
+  for (const End& end : {first_, last_}) {
+    if (all_.rows < kLeastRows || all_.rounding * 20 >= end.nanoseconds) continue;
+    if (std::abs(all_.nanoseconds - 2 * end.nanoseconds) > all_.rounding) continue;
+    builder_.add_notice(fmt::format(
+        "The row on line {} takes as long as all others together. If it sums them up, remove it or name it "
+        "'Total'.",
+        end.line));
+  }
+  if (!held_ || is_sum_of(*held_, all_, true)) return std::nullopt;
+  if (all_.rows > 0) note_counted(*held_);
+  return held_;
+}
+
+void note_rows_left_out(const Row& row, Builder& builder) {
+  if (!row.precedes_ellipsis) return;
+  builder.profile().cut_short = fmt::format("line {} stands for kernels that are left out", row.line + 1);
 }
 
 }  // namespace ferrule::profile::importing

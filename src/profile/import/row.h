@@ -10,6 +10,17 @@ namespace ferrule::profile::importing {
 /// Whether a cell says that it has no value: empty, "n/a", "-" and the like.
 bool is_missing(std::string_view cell);
 
+/// How surely its name marks a row as the sum of others.
+enum class SumLabel : uint8_t {
+  None,
+  /// "Sum" or "All", which are operators too.
+  Operator,
+  /// "Subtotal", "Total time", "conv total".
+  Phrase,
+  /// "Total" alone.
+  Plain
+};
+
 /// One row of a table. A column that is absent, or a value that is missing, gives nothing. A value that is no
 /// number, or has the wrong unit, is an error that names the line.
 struct Row {
@@ -18,13 +29,15 @@ struct Row {
   const std::vector<DecimalMark>& marks;
   int64_t line = 0;
   Cells cells;
+  /// The next line stands for rows that were left out.
+  bool precedes_ellipsis = false;
 
   std::string_view cell(int column) const;
   std::string_view text(Role role) const { return cell(header.index(role)); }
   /// Fails if it is empty.
   std::string_view name() const;
-  /// "Total" or the like, in lower case, if the row starts with that. Else empty.
-  std::string sum_label() const;
+  /// Of its name, or else of its first cell.
+  SumLabel sum_label() const;
 
   std::optional<int64_t> count(Role role) const;
   /// For a figure that only describes a row: 0 for whatever is no whole number.
@@ -37,18 +50,43 @@ struct Row {
   Number required_nanoseconds(Role role) const;
 };
 
-/// Finds the row that sums up those above it.
-class RunningSum {
+/// Finds the rows that sum up others: all above them, those since the last sum, or all below a first row.
+class SumRows {
  public:
-  /// Gives true for such a row, and adds the time of any other.
-  bool is_sum(const Row& row, Role time_role, Builder& builder);
+  SumRows(Role time_role, Builder& builder) : time_role_(time_role), builder_(builder) {}
+
+  /// True for such a row, and for a first row that may be one, which is kept for `finish`.
+  bool take(const Row& row);
+  /// Gives that first row back if it is no sum after all.
+  std::optional<Row> finish();
 
  private:
-  Number nanoseconds_ = 0;
-  /// The most by which the written times differ from the true ones, all together.
-  Number rounding_ = 0;
-  int64_t rows_ = 0;
+  struct Stretch {
+    Number nanoseconds = 0;
+    /// The most by which the written times differ from the true ones, all together.
+    Number rounding = 0;
+    int64_t rows = 0;
+  };
+  struct End {
+    int64_t line = 0;
+    Number nanoseconds = 0;
+  };
+
+  bool is_sum_of(const Row& row, const Stretch& rows, bool may_cover_more) const;
+  void note_counted(const Row& row) const;
+
+  Role time_role_;
+  Builder& builder_;
+  Stretch all_;
+  Stretch group_;
+  int64_t calls_ = 0;
+  End first_;
+  End last_;
+  std::optional<Row> held_;
 };
+
+/// Marks the profile as cut short if rows are left out after `row`.
+void note_rows_left_out(const Row& row, Builder& builder);
 
 /// Fills a profile from the rows of one table.
 class TableReader {

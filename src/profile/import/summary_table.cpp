@@ -1,6 +1,7 @@
 #include "profile/import/summary_table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "profile/import/errors.h"
 #include "profile/import/labels.h"
@@ -56,15 +57,33 @@ void name_tool_by_columns(const Header& header, Builder& builder) {
 
 class SummaryTables::Reader : public TableReader {
  public:
-  Reader(SummaryTables& tables, Topic topic, Origin origin)
-      : tables_(tables), builder_(tables.builder_), topic_(topic), origin_(std::move(origin)) {}
+  Reader(SummaryTables& tables, const Header& header, Topic topic, Origin origin)
+      : tables_(tables),
+        builder_(tables.builder_),
+        topic_(header.has_key("range") ? Topic::Ranges : topic),
+        origin_(std::move(origin)),
+        sums_(role_of_total(header), builder_) {}
 
   void read(const Row& row) override {
-    const Role role = role_of_total(row.header);
     if (parse_unit(unit_of_total(row.header)).base == "byte") return read_sizes(row);
-    if (sum_.is_sum(row, role, builder_)) return;
+    // The longest range comes first, and is often named for all the work inside it.
+    const bool is_outer_range = topic_ == Topic::Ranges && !std::exchange(has_rows_, true);
+    if (is_outer_range || !sums_.take(row)) read_time(row);
+  }
+
+  void finish() override {
+    if (const std::optional<Row> row = sums_.finish()) read_time(*row);
+  }
+
+ private:
+  void read_time(const Row& row) {
+    const Role role = role_of_total(row.header);
     Total total = {.name = std::string(row.name()), .is_name_cut = is_cut(row.name())};
     if (!classify(row, total) || is_second_view(total)) return;
+    if (total.kind == Kind::Kernel) {
+      note_rows_left_out(row, builder_);
+      check_for_more_runs(row);
+    }
 
     const std::optional<int64_t> count = row.count(Role::Count);
     Number time = row.required_nanoseconds(role);
@@ -81,7 +100,6 @@ class SummaryTables::Reader : public TableReader {
     builder_.add(std::move(total));
   }
 
- private:
   /// Sets the kind. False for a row that no profile has a place for.
   bool classify(const Row& row, Total& total) {
     std::optional<MemoryOperation> operation = memory_operation(total.name);
@@ -98,7 +116,7 @@ class SummaryTables::Reader : public TableReader {
     const std::string group = lowered(row.text(row.header.has(Role::Type) ? Role::Type : Role::Category));
     if (!group.empty()) group_ = group;
     if (group_.starts_with("openacc") || group_.starts_with("openmp")) return false;
-    if (topic_ == Topic::Ranges || row.header.has_key("range") || group_.starts_with("range")) {
+    if (topic_ == Topic::Ranges || group_.starts_with("range")) {
       const bool is_start_end = lowered(row.text(Role::Style)) == "startend";
       // Recent releases of nsys put a colon for the default domain, and older ones do not.
       if (total.name.size() > 1 && total.name.starts_with(':')) total.name.erase(0, 1);
@@ -151,6 +169,34 @@ class SummaryTables::Reader : public TableReader {
     return true;
   }
 
+  /// A further table may go on where the first ends, or be of a run whose kernels have other names.
+  void check_for_more_runs(const Row& row) {
+    const auto share = parse_quantity(row.text(Role::Percent));
+    Kernels& kernels = tables_.kernels_.try_emplace(origin_.process, Kernels{origin_.line}).first->second;
+    if (share) {
+      // Of "12,345" as a share, only the smaller reading can be meant.
+      kernels.percent += std::min(share->with_point ? share->with_point->value() : Number(100),
+                                  share->with_comma ? share->with_comma->value() : Number(100));
+    }
+    constexpr int kMostPercent = 150;
+    if (kernels.line == origin_.line) {
+      if (kernels.percent > kMostPercent) {
+        builder_.add_notice(
+            "The shares add up to far over 100%, so the total may cover several runs or devices, or count "
+            "some rows twice.");
+      }
+      return;
+    }
+    if (kernels.percent > kMostPercent) {
+      fail_at(
+          origin_.line,
+          "the shares of this table and that of line {} add up to far over 100%, so the file seems to hold "
+          "two runs; give each a file",
+          kernels.line);
+    }
+    if (!share) builder_.add_notice("Several tables of kernels are added up. Give each run a file.");
+  }
+
   void refuse_second_run(const Row& row, const Total& total) {
     builder_.charge(total.name.size());
     const auto key = std::tuple(total.kind, total.name, origin_.process + "/" + total.category);
@@ -166,7 +212,8 @@ class SummaryTables::Reader : public TableReader {
   Topic topic_;
   Origin origin_;
   std::string group_;
-  RunningSum sum_;
+  SumRows sums_;
+  bool has_rows_ = false;
 };
 
 std::unique_ptr<TableReader> SummaryTables::open(const Header& header, Topic topic, std::string_view process,
@@ -176,7 +223,7 @@ std::unique_ptr<TableReader> SummaryTables::open(const Header& header, Topic top
   name_tool_by_columns(header, builder_);
   Origin origin = {.line = line, .process = std::string(process)};
   for (const Column& column : header.columns()) origin.columns += column.key + ",";
-  return std::make_unique<Reader>(*this, topic, std::move(origin));
+  return std::make_unique<Reader>(*this, header, topic, std::move(origin));
 }
 
 void SummaryTables::finish() {

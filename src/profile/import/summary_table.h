@@ -31,7 +31,15 @@ class SummaryTables {
     std::string process;
   };
 
+  struct Kernels {
+    /// Of their first table.
+    int64_t line = 0;
+    Number percent = 0;
+  };
+
   Builder& builder_;
+  /// By process.
+  std::map<std::string, Kernels> kernels_;
   /// The table that first gave rows of a kind.
   std::map<Kind, Origin> origins_;
   std::map<std::tuple<Kind, std::string, std::string>, int64_t> table_of_name_;

@@ -121,7 +121,7 @@ bool Table::take(const Line& line, Lines& lines) {
   if (doubtful_line_ != 0) fail_at(doubtful_line_, "it stands among the rows of a table, but has no number");
   has_rows_ = true;
   Row row = {header_, marks_, line.number, std::move(cells)};
-  if (is_aligned && row.cells.size() < width_ && !row.sum_label().empty()) return true;
+  if (is_aligned && row.cells.size() < width_ && row.sum_label() != SumLabel::None) return true;
   check_width(line, row.cells);
   for (size_t i = 0; i < std::min(row.cells.size(), header_.columns().size()); ++i) {
     const Column& column = header_.columns()[i];
@@ -129,10 +129,14 @@ bool Table::take(const Line& line, Lines& lines) {
     if (plain_integer(row.cells[i])) continue;
     if (const auto quantity = parse_quantity(row.cells[i])) marks_[i].observe(*quantity);
   }
+  if (waiting_bytes_ > kMostWaitingBytes) flush();
   for (const std::string& cell : row.cells) waiting_bytes_ += sizeof(std::string) + cell.size();
   waiting_.push_back(std::move(row));
-  if (waiting_bytes_ > kMostWaitingBytes) flush();
   return true;
+}
+
+void Table::note_ellipsis(int64_t line) {
+  if (!waiting_.empty() && waiting_.back().line + 1 == line) waiting_.back().precedes_ellipsis = true;
 }
 
 bool Table::take_wordy_line(const Line& line, const Cells& cells) {
@@ -186,6 +190,11 @@ Cells Table::split_aligned(std::string_view line) const {
   };
   // Where the columns are intact, cells may be empty or hold spaces.
   if (const auto cells = split_under_rule(text, rule_); cells && fits(*cells)) return *cells;
+  if (header_.columns().back().role == Role::Unknown && text.size() < rule_.size()) {
+    // A row ends early if its last cell is empty, as that of the ONNX nodes may be.
+    const auto cells = split_under_rule(text + std::string(rule_.size() - text.size(), ' '), rule_);
+    if (cells && fits(*cells) && !cells->end()[-2].empty()) return *cells;
+  }
   const Words chunks = words_of(text, 2);
   if (Cells cells(chunks.begin(), chunks.end()); fits(cells)) return cells;
   return cells_from_words(text, header_);

@@ -18,6 +18,8 @@ class Table {
 
   /// Whether `line` is a row. A quoted cell may take more of `lines`. A damaged row is an error.
   bool take(const Line& line, Lines& lines);
+  /// Takes a line that stands for rows.
+  void note_ellipsis(int64_t line);
   /// Gives the last line that has the shape of a row and no number, which was left out. 0 for none.
   int64_t finish();
 

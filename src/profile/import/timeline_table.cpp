@@ -21,8 +21,10 @@ std::optional<int64_t> take_bracketed_number(std::string_view& text, std::string
 
 class TimelineReader : public TableReader {
  public:
-  TimelineReader(const Header& header, Builder& builder)
+  TimelineReader(const Header& header, Builder& builder, LastStarts& last_starts)
       : builder_(builder),
+        last_starts_(last_starts),
+        sums_(Role::Duration, builder),
         is_ascend_(header.has(Role::Core)),
         is_nsys_(header.has_key("corrid")),
         is_api_(is_nsys_ && header.has_key("tid")) {
@@ -33,7 +35,16 @@ class TimelineReader : public TableReader {
   }
 
   void read(const Row& row) override {
-    if (sum_.is_sum(row, Role::Duration, builder_)) return;
+    if (!sums_.take(row)) read_event(row);
+  }
+
+  void finish() override {
+    if (const std::optional<Row> row = sums_.finish()) read_event(*row);
+    for (const auto& [device, start] : own_last_starts_) last_starts_[device] = start;
+  }
+
+ private:
+  void read_event(const Row& row) {
     Event event = {.start_ns = rounded(row.required_nanoseconds(Role::Start)).value_or(0),
 
                    .duration_ns = rounded(row.required_nanoseconds(Role::Duration)).value_or(0),
@@ -58,10 +69,23 @@ class TimelineReader : public TableReader {
     } else {
       event.launch = builder_.launch(launch_of(row));
     }
+    if (!is_api_) note_rows_left_out(row, builder_);
+    if (event.kind == Kind::Kernel) refuse_second_run(row, event);
     builder_.add(event);
   }
 
- private:
+  /// Runs and processes each have a clock of their own, so their kernels would seem to overlap.
+  void refuse_second_run(const Row& row, const Event& event) {
+    const int device = builder_.profile().tracks[event.track].device;
+    int64_t& own = own_last_starts_[device];
+    own = std::max(own, event.start_ns);
+    const auto before = last_starts_.find(device);
+    if (before == last_starts_.end() || event.start_ns > before->second) return;
+    fail_at(row.line,
+            "the kernel starts no later than one in a table above, so the file seems to hold two runs or "
+            "processes; give each a file");
+  }
+
   int kilo() const { return is_nsys_ ? 1000 : 1024; }
 
   int64_t device_of(const Row& row) {
@@ -87,7 +111,9 @@ class TimelineReader : public TableReader {
   }
 
   Builder& builder_;
-  RunningSum sum_;
+  LastStarts& last_starts_;
+  LastStarts own_last_starts_;
+  SumRows sums_;
   bool is_ascend_;
   bool is_nsys_;
   bool is_api_;
@@ -95,8 +121,11 @@ class TimelineReader : public TableReader {
 
 }  // namespace
 
-std::unique_ptr<TableReader> timeline_reader(const Header& header, Builder& builder) {
-  return std::make_unique<TimelineReader>(header, builder);
+std::unique_ptr<TableReader> timeline_reader(const Header& header, Builder& builder,
+                                             LastStarts& last_starts) {
+  // As CSV, nsys's traces of NVTX ranges have no title to tell them from one of kernels.
+  if (header.has_key("rangeid") || header.has_key("durchild")) return nullptr;
+  return std::make_unique<TimelineReader>(header, builder, last_starts);
 }
 
 void keep_cut_kernels_apart(Builder& builder) {

@@ -52,12 +52,15 @@ void TrtexecLog::note_device(std::string_view key, std::string_view value) {
 }
 
 void TrtexecLog::note_timing(std::string_view key, std::string_view value, int64_t line) {
+  const auto refuse_second = [&](const std::optional<double>& first) {
+    if (first) fail_at(line, "a second performance summary, so the file holds two runs; give each a file");
+  };
   // The verbose log explains each of these in a line with the same key.
   if (key == "total gpu compute time" && leading_value(value)) {
-    if (total_ns_)
-      fail_at(line, "a second performance summary, so the file holds two runs; give each a file");
+    refuse_second(total_ns_);
     total_ns_ = leading_value(value);
   } else if (key == "gpu compute time" && contains(value, "=")) {
+    refuse_second(mean_ns_);
     mean_ns_ = leading_value(after(value, "mean ="));
     whole_.spread_ns = {leading_value(after(value, "median =")), leading_value(after(value, "min =")),
                         leading_value(after(value, "max ="))};

@@ -55,6 +55,9 @@ TEST(Comparison, CountsOverlapOnce) {
   EXPECT_EQ(result.gain_percent, 20);
   EXPECT_EQ(result.rows.at(0).b_ns, 4000);
   EXPECT_THAT(result.story.at(4), HasSubstr("overlap"));
+  EXPECT_THAT(result.notices.at(0),
+              testing::AllOf(HasSubstr("A has no timeline"), HasSubstr("10.00 us against 11.00 us")));
+  EXPECT_THAT(compared(early, early).notices, testing::Not(testing::Contains(HasSubstr("no timeline"))));
 }
 
 TEST(Comparison, SaysWhereOnlyNamesSpeakAgainstTensorCores) {

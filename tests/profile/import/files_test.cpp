@@ -152,6 +152,17 @@ TEST(Folder, JoinsTheReportsOfNsys) {
   EXPECT_EQ(summary.memory[0].total_bytes, 2.5e6);
 }
 
+TEST(Folder, TakesNoIterationsFromAnotherTool) {
+  for (const std::string name : {"trtexec_times.json", "trtexec_summary.log"}) {
+    const TemporaryFolder folder;
+    copy_sample("nsys_kernels.csv", folder / "kernels.csv");
+    copy_sample(name, folder / name);
+    const Profile profile = read_profile(folder.path());
+    EXPECT_EQ(profile.iterations, std::nullopt) << name;
+    EXPECT_THAT(profile.iteration_ns, ElementsAre()) << name;
+  }
+}
+
 TEST(Folder, OfAscendGivesItsMostDetailedFile) {
   const TemporaryFolder folder;
   for (const std::string name : {"op_statistic.csv", "kernel_details.csv"})

@@ -290,5 +290,96 @@ TEST(PastedTable, SaysWhenARowNamedTotalIsTooSmallToBeOne) {
   EXPECT_THAT(profile.notices, Contains(HasSubstr("'Total' on line 4 is counted like any other")));
 }
 
+TEST(PastedTable, FindsSumsByOtherNamesAndInOtherPlaces) {
+  for (const std::string label :
+       {"Total time", "TOTAL (3 kernels)", "Overall", "All", "Subtotal", "GPU total:", "Total"}) {
+    for (const std::string& rows :
+         {"a,10\nb,20\nc,35\n" + label + ",65\n", label + ",65\na,10\nb,20\nc,35\n"}) {
+      const Profile profile = parsed("Name,Time (ns)\n" + rows);
+      EXPECT_THAT(kernels_of(profile), ElementsAre("c: 0 in 35", "b: 0 in 20", "a: 0 in 10")) << rows;
+      EXPECT_THAT(profile.notices, ElementsAre()) << rows;
+    }
+  }
+  EXPECT_THAT(
+      kernels_of(parsed(
+          "Name,Time (ns)\na,100\nb,200\nTotal,300\nc,50\nTotal,50\nd,7\nd Total,7\nGrand Total,357\n")),
+      ElementsAre("b: 0 in 200", "a: 0 in 100", "c: 0 in 50", "d: 0 in 7"));
+  EXPECT_THAT(kernels_of(parsed("Name,Calls,Avg (ns)\na,10,100\nb,10,200\nTotal,20,150\n")),
+              ElementsAre("b: 10 in 2000", "a: 10 in 1000"));
+}
+
+TEST(PastedTable, KeepsRowsThatOnlySoundLikeSums) {
+  EXPECT_THAT(kernels_of(parsed("Op,Time (ns)\nSum,900\nTotal variation,500\nAdd,100\nAll,1500\n")),
+              ElementsAre("Sum: 0 in 900", "Total variation: 0 in 500", "Add: 0 in 100"));
+  EXPECT_EQ(
+      kernels_of(parsed("OP Type,Core Type,Time (ns)\nSum,AI_CPU,5\nAdd,AI_CORE,3\nMul,AI_CORE,2\n")).size(),
+      3);
+  EXPECT_THAT(kernels_of(parsed("Name,Time (ns)\nTotal,5\n")), ElementsAre("Total: 0 in 5"));
+  EXPECT_THAT(listed(summarize(parsed("Time (ns),Range\n900,total\n500,step\n")).ranges),
+              ElementsAre("total: 0 in 900", "step: 0 in 500"));
+}
+
+TEST(PastedTable, SaysWhenARowOfAnyNameIsTheSumOfTheOthers) {
+  EXPECT_THAT(parsed("Name,Time (ns)\na,100\nb,200\nc,350\nGesamt,650\n").notices,
+              ElementsAre(HasSubstr("line 5 takes as long as all others")));
+}
+
+TEST(PastedTable, IsCutShortByAnEllipsisAmongItsKernels) {
+  const std::string rows = "Time (ns)  Calls  Name\n5  1  a\n";
+  EXPECT_THAT(parsed(rows + "... and 395 more; --all shows them\n").cut_short, HasSubstr("line 3"));
+  EXPECT_EQ(parsed(rows + "\nWriting the output\n...\n").cut_short, "");
+  EXPECT_EQ(parsed(rows + "\nTime (ns)  Num Calls  Name\n5  1  cudaFree\n...\n").cut_short, "");
+}
+
+TEST(PastedTable, MayHaveAnEmptyLastCell) {
+  EXPECT_THAT(kernels_of(parsed("Time (ns)  Calls  Name       ONNX Nodes\n"
+                                "---------  -----  ---------  ----------\n"
+                                "        7      1  conv #2    a and b\n"
+                                "        5      1  (the rest)\n"
+                                "        3      1  relu\n"
+                                "        2      1  conv #3\n")),
+              testing::IsSupersetOf({"conv #2: 1 in 7", "relu: 1 in 3", "conv #3: 1 in 2"}));
+}
+
+TEST(PastedTable, EndsAtTheNextTitleOfAReport) {
+  EXPECT_THAT(kernels_of(parsed("** Operators:\nTime (%)  Total Time (ns)  Name\n100.0  7000  conv\n\n"
+                                "** Steps:\nTime (%)  Avg (us)  Step\n100.0  0.7  conv\n")),
+              ElementsAre("conv: 0 in 7000"));
+}
+
+TEST(TwoRuns, GetANoticeInOneTable) {
+  EXPECT_THAT(parsed("Time (%),Total Time (ns),Name\n100.0,5,a\n100.0,7,a\n").notices,
+              ElementsAre(HasSubstr("far over 100%")));
+}
+
+TEST(TwoRuns, AreRefusedInEveryForm) {
+  for (const char* name : {"nsys_trace.csv", "nvprof_trace.csv", "kernel_details.csv", "trtexec_profile.json",
+                           "trtexec_times.json", "pytorch.json", "onnxruntime.json"}) {
+    EXPECT_THAT(refusal(repeated(sample_text(name), 2)), HasSubstr("give each a file")) << name;
+  }
+  EXPECT_THAT(refusal("Time (%),Total Time (ns),Name\n100.0,5,a\nTime (%),Total Time (ns),Name\n100.0,7,b\n"),
+              HasSubstr("line 3: the shares"));
+  EXPECT_THAT(refusal(repeated("GPU Compute Time: min = 1 ms, max = 2 ms, mean = 1.5 ms\n", 2)),
+              HasSubstr("line 2: a second performance summary"));
+}
+
+TEST(TwoRuns, AreToldFromATableThatGoesOn) {
+  const Profile shares =
+      parsed("Time (%),Total Time (ns),Name\n70.0,7,a\nTime (%),Total Time (ns),Name\n30.0,3,b\n");
+  EXPECT_THAT(kernels_of(shares), ElementsAre("a: 0 in 7", "b: 0 in 3"));
+  EXPECT_THAT(shares.notices, ElementsAre());
+  EXPECT_THAT(
+      kernels_of(parsed("Start (ns),Duration (ns),Name\n0,5,a\nStart (ns),Duration (ns),Name\n9,5,a\n")),
+      ElementsAre("a: 2 in 10"));
+  EXPECT_THAT(parsed(repeated("Name,Duration (ns)\na,5\n", 2)).notices, ElementsAre(HasSubstr("added up")));
+  EXPECT_EQ(kernels_of(parsed(sample_text("trtexec_profile.json") + "\n{\"status\": 0}\n[I] done\n")),
+            kernels_of(sample("trtexec_profile.json")));
+}
+
+TEST(PastedTable, TakesNoTraceOfRangesForKernels) {
+  EXPECT_THAT(refusal("Start (ns),End (ns),Duration (ns),DurChild (ns),Name,RangeId\n0,9,9,0,:step,1\n"),
+              HasSubstr("no rows of kernels"));
+}
+
 }  // namespace
 }  // namespace ferrule::profile

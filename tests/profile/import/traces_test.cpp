@@ -105,5 +105,19 @@ TEST(OnnxRuntimeTrace, NeverAddsNodesToKernels) {
   EXPECT_THAT(profile.launches.at(0).grid, ElementsAre(8, 2, 1));
 }
 
+TEST(Trace, DoesNotCountTheEmptyStepThatEndsIt) {
+  const auto event = [](const char* category, const std::string& name, int start) {
+    return fmt::format(R"({{"ph":"X","cat":"{}","name":"{}","ts":{},"dur":5}},)", category, name, start);
+  };
+  std::string events;
+  for (int step = 0; step < 3; ++step) {
+    events += event("user_annotation", fmt::format("ProfilerStep#{}", step), 100 * step);
+    events += event("cuda_runtime", step < 2 ? "cudaLaunchKernel" : "cudaDeviceSynchronize", 100 * step + 1);
+    if (step < 2) events += event("kernel", "gemm", 100 * step + 150);
+  }
+  EXPECT_EQ(parsed("[" + events + "{}]").iterations, 2);
+  EXPECT_EQ(parsed("[" + events + event("cpu_op", "aten::mm", 202) + "{}]").iterations, 3);
+}
+
 }  // namespace
 }  // namespace ferrule::profile
