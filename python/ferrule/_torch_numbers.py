@@ -112,6 +112,21 @@ def _scalar_tensor(
     return _as(_FLOAT if dtype == -1 else dtype, s)
 
 
+def _antialiased(mode: str) -> Callable[..., Any]:
+    """The exporter drops the factors, which place the pixels unless they give whole sizes."""
+
+    def translation(
+        x: Any, output_size: Any, align_corners: bool, scales_h: Any = None, scales_w: Any = None
+    ) -> Any:
+        options = {"mode": mode, "antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
+        if scales_h is not None and scales_w is not None:
+            return op.Resize(x, None, op.Constant(value_floats=[1.0, 1.0, scales_h, scales_w]), **options)
+        sizes = [op.Reshape(_as(_INT64, size), [1]) for size in output_size]
+        return op.Resize(x, None, None, op.Concat(op.Shape(x, end=2), *sizes, axis=0), **options)
+
+    return translation
+
+
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     operator.add: _arithmetic(op.Add),
     operator.sub: _arithmetic(op.Sub),
@@ -139,4 +154,6 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     torch.ops.aten._local_scalar_dense.default: _item,
     torch.ops.aten.item.default: _item,
     torch.ops.aten.scalar_tensor.default: _scalar_tensor,
+    torch.ops.aten._upsample_bilinear2d_aa.default: _antialiased("linear"),
+    torch.ops.aten._upsample_bicubic2d_aa.default: _antialiased("cubic"),
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 from torch.nn import functional
 
 from ferrule._torch_refusals import Refusal, arguments_of, operator_calls
@@ -148,6 +148,82 @@ def _average_pool(
     rank = 2 if operator is aten.avg_pool2d.default else 3
     window = kernel_size[0] ** rank if len(kernel_size) == 1 else math.prod(kernel_size)
     return operator(x, kernel_size, stride, padding) * (window / divisor_override)
+
+
+def _resized(x: Any, output_size: Any, scale_factors: Any) -> list[tuple[Any, Any, Any]]:
+    """For each axis of the image: its size, its new size, and the factor if one is given."""
+    if scale_factors is None:
+        return [(old, new, None) for old, new in zip(x.shape[2:], output_size, strict=True)]
+    pairs = zip(x.shape[2:], scale_factors, strict=True)
+    return [(old, torch.sym_int(old * factor), factor) for old, factor in pairs]
+
+
+def _refuse_shortcuts(axes: Sequence[tuple[Any, Any, Any]], *multiples: int) -> None:
+    """Some of PyTorch's kernels ignore the factor where a size comes out as one of these multiples."""
+    for old, new, factor in axes:
+        for multiple in multiples:
+            if (
+                factor is not None
+                and multiple < factor < multiple + 0.5
+                and old > 1
+                and new == multiple * old
+            ):
+                raise Refusal(
+                    f"PyTorch's kernels disagree on a scale_factor of {factor} that makes a size of {old} "
+                    f"into {new}: give interpolate the size, or recompute_scale_factor=True"
+                )
+
+
+@_corrects(aten.upsample_nearest1d.vec, aten.upsample_nearest2d.vec, aten.upsample_nearest3d.vec)
+def _nearest(_: Any, x: Any, output_size: Any, scale_factors: Any) -> Any:
+    """PyTorch finds each pixel by a product in float32, which may fall just short of ONNX's quotient."""
+    axes = _resized(x, output_size, scale_factors)
+    _refuse_shortcuts(axes, 1, 2)
+    if all(_is_power_of_two(*each) for each in axes):
+        return NotImplemented
+    number = functools.partial(torch.scalar_tensor, dtype=torch.float64, device=x.device)
+    for axis, (old, new, factor) in enumerate(axes, 2):
+        step = (number(old) / number(new) if factor is None else number(1 / factor)).float()
+        sources = (torch.arange(new, device=x.device).float() * step).long()
+        x = x.index_select(axis, sources.clamp(max=old - 1))
+    return x
+
+
+def _is_power_of_two(old: Any, new: Any, factor: float | None) -> bool:
+    if factor is not None:
+        return math.frexp(factor)[0] == 0.5
+    return any(
+        statically_known_true(new == old * 2**n) or statically_known_true(old == new * 2**n) for n in range(6)
+    )
+
+
+_ANTIALIASED = (aten._upsample_bilinear2d_aa.vec, aten._upsample_bicubic2d_aa.vec)
+
+
+@_corrects(
+    aten.upsample_linear1d.vec,
+    aten.upsample_bilinear2d.vec,
+    aten.upsample_trilinear3d.vec,
+    aten.upsample_bicubic2d.vec,
+    *_ANTIALIASED,
+)
+def _interpolate(operator: Any, x: Any, output_size: Any, align_corners: bool, scale_factors: Any) -> Any:
+    if align_corners and operator in _ANTIALIASED:
+        raise Refusal("ONNX has no antialias with align_corners that is like PyTorch's")
+    axes = _resized(x, output_size, scale_factors)
+    if not align_corners:
+        _refuse_shortcuts(axes, 1)
+    if x.dtype != torch.uint8 or len(axes) != 2:
+        return NotImplemented
+    if any(factor == 1 or statically_known_true(old == new) for old, new, factor in axes):
+        return NotImplemented
+    # PyTorch rounds and clamps to bytes after the width, and again after the height.
+    (height, new_height, _), (_, new_width, _) = axes
+    if scale_factors is None:
+        x = operator(x, [height, new_width], align_corners, None)
+        return operator(x, [new_height, new_width], align_corners, None)
+    x = operator(x, None, align_corners, [1.0, scale_factors[1]])
+    return operator(x, None, align_corners, [scale_factors[0], 1.0])
 
 
 @_corrects(aten.scatter_reduce.two)

@@ -21,6 +21,7 @@ from test_torch import (
 
 functional = nn.functional
 attention = functional.scaled_dot_product_attention
+interpolate = functional.interpolate
 
 
 def check(function, *inputs, rtol=1e-5, atol=1e-6):
@@ -125,6 +126,47 @@ def test_arguments_are_not_ignored(normal, device):
     check(function, normal(2, 4, 6, 6), normal(4, 6), torch.tensor([0, 2, 2, 1], device=device), atol=1e-5)
 
 
+def test_interpolation_takes_the_pixels_that_pytorch_takes(normal):
+    def function(x):
+        return [
+            interpolate(x, size=(224, 22)),
+            interpolate(x, scale_factor=(0.3, 1.2)),
+            interpolate(x[0], scale_factor=0.6),
+            interpolate(x[None], size=(2, 224, 44)),
+            interpolate(x, scale_factor=(2, 0.5)),
+            interpolate(x[:, :, :9], scale_factor=0.7, mode="bilinear", antialias=True),
+            interpolate(x[:, :, :9], scale_factor=(1.7, 0.45), mode="bicubic", antialias=True),
+            interpolate(x[:, :, :9], size=(4, 5), mode="bicubic", antialias=True),
+        ]
+
+    check(function, normal(1, 2, 480, 26), atol=1e-4)
+
+
+def test_interpolation_follows_open_sizes(normal, device):
+    def forward(self, x):
+        smooth = interpolate(x, size=(x.shape[2] + 1, 2), mode="bilinear", antialias=True)
+        return interpolate(x, size=(46, 3)), interpolate(x, scale_factor=(1.2, 1)), smooth
+
+    module = module_of(forward, device)
+    fast = ferrule.torch.compile(module, normal(1, 1, 9, 3), dynamic_shapes=({2: Dim.AUTO},), **STRICT)
+    for height in (14, 28):
+        assert_same(fast(x := normal(1, 1, height, 3)), module(x))
+    with pytest.raises(ferrule.Error, match="the trace assumed"):
+        fast(normal(1, 1, 4, 3))
+
+
+def test_bytes_are_clamped_between_the_passes_of_an_interpolation():
+    """On the CPU, where alone PyTorch has it."""
+
+    def function(x):
+        return [
+            interpolate(x, size=(14, 15), mode="bicubic", antialias=True),
+            interpolate(x, scale_factor=1.7, mode="bicubic"),
+        ]
+
+    check(function, torch.randint(0, 2, (1, 3, 9, 11), dtype=torch.uint8) * 255, rtol=0, atol=1)
+
+
 def test_an_open_axis_that_squeeze_would_drop_is_refused(normal, device):
     module = module_of(lambda self, x: x.squeeze(0) + 1, device)
     fast = ferrule.torch.compile(module, normal(5, 4), dynamic_shapes=({0: Dim.AUTO},), **STRICT)
@@ -177,6 +219,9 @@ def test_a_mistranslation_that_changes_a_shape_or_type_is_refused(normal, device
         (lambda x: functional.dropout(x, 0.5), "draws random numbers.*call eval"),
         (lambda x: attention(x, x, x, dropout_p=0.5), "draws random numbers"),
         (lambda x: functional.avg_pool2d(x, 3, ceil_mode=True, divisor_override=2), "divisor_override"),
+        (lambda x: interpolate(x, scale_factor=2.1), "disagree on a scale_factor"),
+        (lambda x: interpolate(x, scale_factor=(1.1, 2), mode="bilinear"), "disagree on a scale_factor"),
+        (lambda x: interpolate(x, 3, mode="bilinear", antialias=True, align_corners=True), "antialias"),
         (lambda x: x.logcumsumexp(1), "logcumsumexp"),
         (lambda x: torch.linspace(x.amax(), 9, 5, dtype=torch.int64, device=x.device), "linspace"),
         (lambda x: x.logit(0.6), "over 0.5"),
