@@ -24,6 +24,8 @@ def _storages(node: Any) -> set[int]:
     fakes = [each for each in pytree.tree_leaves(fake_of(node)) if isinstance(each, torch.Tensor)]
     if any(each.layout != torch.strided or each.is_nested for each in fakes):
         raise Refusal(f"{node.name!r} is a sparse or nested tensor")
+    if any(map(torch._C._functorch.is_functorch_wrapped_tensor, fakes)):
+        raise Refusal(f"{node.name!r} is inside a transform of torch.func, such as vmap")
     return set(map(storage_of, fakes))
 
 

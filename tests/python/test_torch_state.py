@@ -1,6 +1,9 @@
 """What outlasts a call of a PyTorch module: attributes, weights, and memory that tensors share."""
 
 # ruff: noqa: F401, F811
+import logging
+from types import SimpleNamespace
+
 import pytest
 
 import ferrule
@@ -36,12 +39,79 @@ def remember(self, x):
     return sum(self.state)
 
 
+def switch(self, x):
+    is_first, self.state = self.state == "first", "later"
+    return x * (1 if is_first else 2)
+
+
 @pytest.mark.parametrize(
-    ("forward", "state"), [(accumulate, torch.tensor(0.0)), (accumulate, None), (count, 0), (remember, [])]
+    ("forward", "state"),
+    [
+        (accumulate, torch.tensor(0.0)),
+        (accumulate, None),
+        (count, 0),
+        (remember, []),
+        (switch, "first"),
+        (switch, "other"),
+    ],
 )
 def test_state_in_an_attribute_is_refused(normal, device, forward, state):
     with pytest.raises(ferrule.Error, match="reads and changes its own 'state'"):
         ferrule.torch.compile(module_of(forward, device, state=state), normal(2), **STRICT)
+
+
+@pytest.mark.parametrize(("step", "state"), [(accumulate, None), (count, 0), (remember, [])])
+def test_state_in_another_object_is_refused_and_left_as_it_was(normal, device, step, state):
+    class Tracker:
+        pass
+
+    tracker, wanted = Tracker(), repr(state)
+    tracker.state = state
+    module = module_of(lambda self, x: step(self.all[0].one, x), device, all=[SimpleNamespace(one=tracker)])
+    with pytest.raises(ferrule.Error, match=r"reads and changes its own 'all\[0\].one.state'"):
+        ferrule.torch.compile(module, normal(2), **STRICT)
+    assert repr(tracker.state) == wanted
+
+
+def test_an_object_that_is_only_assigned_to_is_no_state(normal, device):
+    def forward(self, x):
+        self.log.debug("called")
+        self.notes.last = x
+        return x * self.notes.scale
+
+    notes, x = SimpleNamespace(scale=2), normal(2)
+    module = module_of(forward, device, notes=notes, log=logging.Logger("net"))
+    assert_same(ferrule.torch.compile(module, x, **STRICT)(x), x * 2)
+    assert vars(notes) == {"scale": 2}
+
+
+def test_a_value_stored_in_an_argument_must_be_returned(normal, device):
+    def store(self, x, cache):
+        cache["sum"] = cache["sum"] + x
+        return cache["sum"] * 2
+
+    inputs = (x := normal(2), {"sum": x + 1})
+    with pytest.raises(ferrule.Error, match="stores a value in a list or dict"):
+        ferrule.torch.compile(module_of(store, device), inputs, **STRICT)
+    module = module_of(lambda self, x, cache: (store(self, x, cache), cache), device)
+    assert_same(ferrule.torch.compile(module, inputs, **STRICT)(*inputs), module(*inputs))
+
+
+def test_an_assignment_to_data_is_refused(normal, device):
+    def forward(self, x):
+        self.linear.weight.data = self.linear.weight.renorm(2, 0, 0.1)
+        return self.linear(x)
+
+    with pytest.raises(ferrule.Error, match=r"assigns to a tensor's \.data"):
+        ferrule.torch.compile(module_of(forward, device, linear=nn.Linear(2, 2)), normal(2), **STRICT)
+
+
+def test_the_backend_leaves_transforms_to_pytorch(normal):
+    def function(x):
+        return torch.vmap(lambda row: row @ row)(x)
+
+    with pytest.warns(UserWarning, match="vmap"):
+        assert_same(with_backend(function)(x := normal(3, 4)), function(x))
 
 
 def test_attributes_that_are_only_assigned_and_full_caches_are_no_state(normal, device):
