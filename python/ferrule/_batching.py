@@ -1,5 +1,6 @@
 """Running rows on an engine whose inputs and outputs all have the batch as their first axis."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,18 +22,25 @@ def _converted(name: str, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         given = np.asarray(value)
         if given.dtype == object:
-            given = np.array(given.tolist())
+            given = np.array(value := given.tolist())
     except ValueError as error:
         raise Error(f"the rows of input {name!r} differ in shape") from error
     if given.dtype == dtype:
         return given
     if given.dtype.kind not in "biuf":
         raise Error(f"input {name!r} holds {given.dtype.name} elements, not numbers")
-    with np.errstate(all="ignore"):
+    if dtype.kind in "iu" and given.dtype.kind == "f" and not isinstance(value, np.ndarray):
+        # NumPy rounds a list's integers to float64 if a float is among them, or one of 2**63 or more.
+        given = np.array(value, object)
+    with np.errstate(all="ignore"), contextlib.suppress(OverflowError, ValueError):
         array = given.astype(dtype)
-    if dtype.kind in "biu" and not np.array_equal(array, given):
-        raise Error(f"input {name!r} has values that are no {dtype.name}")
-    return array
+        if dtype.kind in "biu":
+            fits = np.array_equal(array, given)
+        else:
+            fits = np.array_equal(np.isfinite(array), np.isfinite(given))
+        if fits:
+            return array
+    raise Error(f"input {name!r} has values that are no {dtype.name}")
 
 
 class Batcher:

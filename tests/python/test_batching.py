@@ -64,6 +64,35 @@ def test_a_bad_request_says_why(batcher_of, request_, message):
         batcher_of()[0].checked(request_)
 
 
+def checked(device, element, values):
+    model = model_of(f"({element}[N] x) => ({element}[N] y) {{ y = Identity(x) }}")
+    return Batcher(ferrule.build(model.SerializeToString(), device=device, effort=0), 4).checked(
+        {"x": values}
+    )
+
+
+@pytest.mark.parametrize(
+    ("element", "values"),
+    [
+        ("uint64", [2**63 + 1, 1]),
+        ("uint64", np.array([2**63 + 1, 1], object)),
+        ("int64", [2**53 + 1, 1.0]),
+        ("float16", [65504, -np.inf]),
+    ],
+)
+def test_numbers_that_fit_keep_their_values(device, element, values):
+    assert checked(device, element, values)["x"].tolist() == list(values)
+
+
+@pytest.mark.parametrize(
+    ("element", "values"),
+    [("float16", [1, 70000]), ("float", [1e39]), ("uint64", [2**63, -1]), ("int64", [1, np.nan])],
+)
+def test_numbers_that_do_not_fit_are_refused(device, element, values):
+    with pytest.raises(ferrule.Error, match="has values that are no"):
+        checked(device, element, values)
+
+
 def test_an_output_without_the_batch_is_refused(batcher_of):
     batcher, _ = batcher_of(text="y = Identity(table)", result="[10, 3]")
     with pytest.raises(ferrule.Error, match="not the batch"):
