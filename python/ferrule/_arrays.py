@@ -106,6 +106,8 @@ class _Torch(Kind):
         return value if value.is_contiguous() and not value.is_neg() else value.resolve_neg().contiguous()
 
     def as_output(self, array: Any) -> Any:
+        if array.is_neg():
+            raise TypeError("it is a lazily negated view")
         return array
 
     def export(self, array: Any) -> object:

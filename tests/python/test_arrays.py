@@ -156,6 +156,8 @@ def test_torch_tensors_may_be_bfloat16_need_gradients_or_be_lazily_negated(devic
     for wrong in (x.detach().to_sparse(), x.to("meta"), x.to(torch.complex64)):
         with pytest.raises(ferrule.Error, match="input 'x'"):
             engine.run({"x": wrong})
+    with pytest.raises(ferrule.Error, match="negated"):
+        engine.run({"x": x}, {"y": torch._neg_view(torch.empty_like(x))})
 
 
 def test_knows_the_outputs_before_a_run(engine):
