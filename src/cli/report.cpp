@@ -131,7 +131,13 @@ void enforce_gate(const profile::Comparison& comparison, double percent) {
   }
   // Exactly at the limit, rounding must not decide.
   constexpr double kRounding = 1e-9;
-  if (-comparison.gain_percent <= percent + kRounding) return;
+  const auto passes = [&](double gain_percent) { return -gain_percent <= percent + kRounding; };
+  if (passes(comparison.gain_percent) !=
+      passes(comparison.plain_gain_percent.value_or(comparison.gain_percent)))
+    fail(
+        "--fail-if-slower cannot judge: overlap decides, which only one profile shows, so give two "
+        "timelines");
+  if (passes(comparison.gain_percent)) return;
   fail("B is {:.2f}% slower than A, and --fail-if-slower allows {}%{}", -comparison.gain_percent, percent,
        comparison.noise == profile::Noise::Within
            ? "; that is within the noise, so measure for longer or allow more"

@@ -67,6 +67,24 @@ def test_the_gate(cli, summary):
     assert (given["basis"], given["a_ns"], given["b_ns"]) == ("per inference", 1000, 5000)
 
 
+def test_the_gate_gives_no_verdict_that_rests_on_the_overlap_of_one_side(cli, summary, tmp_path):
+    events = [
+        {
+            "ph": "X",
+            "cat": "kernel",
+            "name": "work",
+            "ts": 100 * (i // 2),
+            "dur": 50,
+            "args": {"stream": i % 2},
+        }
+        for i in range(40)
+    ]
+    (timeline := tmp_path / "two_streams.json").write_text(json.dumps({"traceEvents": events}))
+    same = summary("same.csv", ("work", 40, 50_000))
+    assert "cannot judge" in cli("compare", timeline, same, "--fail-if-slower", "5", status=1).stderr
+    cli("compare", same, timeline, "--fail-if-slower", "5")
+
+
 def test_an_incomplete_profile_says_so_and_never_passes_the_gate(cli, summary):
     cut_short = Path(__file__).parents[1] / "fixtures/format_1.ferrule"
     base = summary("base.csv", ("work", 100, 1000))

@@ -206,8 +206,11 @@ Comparison compare(std::string a_label, Report a, std::string b_label, Report b)
   result.gain_percent = (result.a.ns - result.b.ns) / result.a.ns * 100;
   result.noise = judge_noise(estimate_whole(result, result.a), estimate_whole(result, result.b));
   result.notices = notices_of(result.a.report, result.b.report);
-  if (const auto notice = notice_of_hidden_overlap(result))
+  if (const auto notice = notice_of_hidden_overlap(result)) {
     result.notices.insert(result.notices.begin(), *notice);
+    const auto plain_ns = [](const Side& side) { return side.report.total_kernel_ns / side.divisor; };
+    result.plain_gain_percent = (1 - plain_ns(result.b) / plain_ns(result.a)) * 100;
+  }
   // Against whole inferences, every kernel would seem to have vanished.
   if (!times_only_inferences(result.a.report) && !times_only_inferences(result.b.report)) {
     result.rows = measure_rows(result, match_kernels(result.a.report, result.b.report));

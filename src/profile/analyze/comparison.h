@@ -61,6 +61,8 @@ struct Comparison {
   Basis basis = Basis::Total;
   /// (a - b) / a x 100.
   double gain_percent = 0;
+  /// The same of the plain sums, where one side's kernels overlap and the other cannot show whether its do.
+  std::optional<double> plain_gain_percent;
   Noise noise = Noise::Unknown;
   /// At most five lines: who is faster, on what basis, and why.
   std::vector<std::string> story;
