@@ -21,6 +21,12 @@ enum class SumLabel : uint8_t {
   Plain
 };
 
+struct Measure {
+  Number value = 0;
+  /// What one in its last written digit is worth.
+  Number step = 0;
+};
+
 /// One row of a table. A column that is absent, or a value that is missing, gives nothing. A value that is no
 /// number, or has the wrong unit, is an error that names the line.
 struct Row {
@@ -44,45 +50,11 @@ struct Row {
   int64_t count_or_zero(Role role) const;
   /// A value without a unit has that of its column, and else `fallback_unit`.
   std::optional<Number> nanoseconds(Role role, std::string_view fallback_unit = {}) const;
+  std::optional<Measure> written_time(Role role) const;
   /// `kilo` is the bytes of a "KB".
   std::optional<Number> bytes(Role role, int kilo, std::string_view fallback_unit = "B") const;
   /// Fails if the value is missing.
   Number required_nanoseconds(Role role) const;
-};
-
-/// Finds the rows that sum up others: all above them, those since the last sum, or all below a first row.
-class SumRows {
- public:
-  SumRows(Role time_role, Builder& builder) : time_role_(time_role), builder_(builder) {}
-
-  /// True for such a row, and for a first row that may be one, which is kept for `finish`.
-  bool take(const Row& row);
-  /// Gives that first row back if it is no sum after all.
-  std::optional<Row> finish();
-
- private:
-  struct Stretch {
-    Number nanoseconds = 0;
-    /// The most by which the written times differ from the true ones, all together.
-    Number rounding = 0;
-    int64_t rows = 0;
-  };
-  struct End {
-    int64_t line = 0;
-    Number nanoseconds = 0;
-  };
-
-  bool is_sum_of(const Row& row, const Stretch& rows, bool may_cover_more) const;
-  void note_counted(const Row& row) const;
-
-  Role time_role_;
-  Builder& builder_;
-  Stretch all_;
-  Stretch group_;
-  int64_t calls_ = 0;
-  End first_;
-  End last_;
-  std::optional<Row> held_;
 };
 
 /// Marks the profile as cut short if rows are left out after `row`.

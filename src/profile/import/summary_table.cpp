@@ -6,6 +6,7 @@
 #include "profile/import/errors.h"
 #include "profile/import/labels.h"
 #include "profile/import/strings.h"
+#include "profile/import/sum_rows.h"
 #include "support/text.h"
 
 namespace ferrule::profile::importing {

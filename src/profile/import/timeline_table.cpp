@@ -4,6 +4,7 @@
 
 #include "profile/import/labels.h"
 #include "profile/import/strings.h"
+#include "profile/import/sum_rows.h"
 
 namespace ferrule::profile::importing {
 namespace {
