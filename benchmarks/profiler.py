@@ -23,22 +23,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from profiler_counters import ROUNDS, Pair, by_kernel, read_ncu
+from profiler_counters import ROUNDS, Pair, by_kernel, read_ncu, span
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE / "profiler_subject.cu"
 KERNELS = ["tensor_product", "copy", "bank_conflicts", "scalar_product"]
 PEAK = ".avg.pct_of_peak_sustained_elapsed"
 TENSOR_PIPE = "sm__pipe_tensor_cycles_active" + PEAK
+WRITTEN = "dram__bytes_write.sum"
 # What each kernel is there to show. These must agree, whether ncu repeats them or not.
 TELLING_METRICS = {
     "tensor_product": [TENSOR_PIPE, "sm__inst_executed_pipe_tensor.sum", "lts__t_sector_hit_rate.pct"],
-    "copy": ["dram__bytes_read.sum", "dram__bytes_write.sum", "dram__throughput" + PEAK],
+    "copy": ["dram__bytes_read.sum", WRITTEN, "dram__throughput" + PEAK],
     "bank_conflicts": [
         "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
         "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",
     ],
-    "transpose": ["l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum", "dram__bytes_write.sum"],
+    "transpose": ["l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum", WRITTEN],
     "scalar_product": [TENSOR_PIPE, "sm__pipe_fma_cycles_active" + PEAK],
 }
 EVENTS = "events JOIN names ON names.id = events.name"
@@ -51,8 +52,8 @@ def query(profile: Path, statement: str, *values: object) -> list[Any]:
 
 
 def kernels_in(profile: Path, nvtx_range: str = "") -> dict[str, list[float]]:
-    span = f"SELECT start_ns, start_ns + duration_ns FROM {EVENTS} WHERE text = ?"
-    start, end = query(profile, span, nvtx_range)[0] if nvtx_range else (0, 2**62)
+    bounds = f"SELECT start_ns, start_ns + duration_ns FROM {EVENTS} WHERE text = ?"
+    start, end = query(profile, bounds, nvtx_range)[0] if nvtx_range else (0, 2**62)
     totals = (
         f"SELECT text, count(*), sum(duration_ns) FROM {EVENTS} WHERE kind = 0 AND start_ns BETWEEN ? AND ?"
     )
@@ -286,7 +287,16 @@ class Checks:
         options += ["--csv", "--page", "raw", "--print-units", "base"]
         log = self.run(f"ncu_{task}", "ncu", *options, "--metrics", ",".join(names), *subject)
         theirs = by_kernel(read_ncu(log, names))
+        # Over several passes, and in its first launch, ncu counts megabytes of its own among the DRAM writes.
+        dram = [name for name in names if name.startswith("dram__")]
+        longer: list[Words] = [self.subject, task, ROUNDS + 1]
+        log = self.run(f"ncu_{task}_dram", "ncu", *options, "--metrics", ",".join(dram), *longer)
+        in_one_pass = by_kernel(read_ncu(log, dram))
         for kernel in kernels:
+            among_all = span(theirs[kernel][WRITTEN])
+            theirs[kernel] |= {name: runs[1:] for name, runs in in_one_pass[kernel].items()}
+            alone = Pair(ours[kernel][WRITTEN], theirs[kernel][WRITTEN])
+            print(f"       {kernel}: {WRITTEN} {alone} in one pass, and {among_all} among all")
             pairs = {name: Pair(runs, theirs[kernel][name]) for name, runs in ours[kernel].items()}
             telling = ["gpu__time_duration.sum", *TELLING_METRICS[kernel]]
             held = [name for name, pair in pairs.items() if pair.repeats or name in telling]

@@ -25,6 +25,10 @@ def by_kernel(readings: Iterable[Reading]) -> dict[str, dict[str, list[float]]]:
     return values
 
 
+def span(runs: list[float]) -> str:
+    return f"{min(runs):.4g} to {max(runs):.4g}"
+
+
 @dataclass
 class Pair:
     """One counter, from each launch."""
@@ -43,5 +47,4 @@ class Pair:
         return abs(ours - theirs) <= max(TOLERANCE * theirs, ROUNDING)
 
     def __str__(self) -> str:
-        ours, theirs = (f"{min(runs):.4g} to {max(runs):.4g}" for runs in (self.ours, self.of_ncu))
-        return f"is {ours}; ncu has {theirs}"
+        return f"is {span(self.ours)}; ncu has {span(self.of_ncu)}"

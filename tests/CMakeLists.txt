@@ -42,7 +42,7 @@ target_compile_definitions(test_profile_collect PRIVATE FERRULE_HOST_COMPILER="$
 add_library(replay_cupti SHARED profile/replay/activities.cpp profile/replay/callbacks.cpp profile/replay/hardware.cpp)
 add_library(replay_driver SHARED profile/replay/driver.cpp)
 target_link_libraries(replay_cupti PRIVATE ferrule_driver)
-target_link_libraries(replay_driver PRIVATE cuda_headers)
+target_link_libraries(replay_driver PRIVATE cuda_headers replay_cupti)
 target_include_directories(replay_cupti PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(replay_cupti PRIVATE ${FERRULE_WARNINGS} -O0)
 set_target_properties(replay_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY replay)

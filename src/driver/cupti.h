@@ -32,7 +32,7 @@ namespace ferrule::driver {
   X(cuptiProfilerHostGetConfigImage) X(cuptiProfilerHostEvaluateToGpuValues) \
   X(cuptiRangeProfilerEnable) X(cuptiRangeProfilerDisable) X(cuptiRangeProfilerGetCounterDataSize) \
   X(cuptiRangeProfilerCounterDataImageInitialize) X(cuptiRangeProfilerSetConfig) X(cuptiRangeProfilerStart) \
-  X(cuptiRangeProfilerStop) X(cuptiRangeProfilerDecodeData) \
+  X(cuptiRangeProfilerStop) X(cuptiRangeProfilerDecodeData) X(cuptiRangeProfilerGetCounterDataInfo) \
   X(cuptiPCSamplingEnable) X(cuptiPCSamplingDisable) X(cuptiPCSamplingGetNumStallReasons) \
   X(cuptiPCSamplingGetStallReasons) X(cuptiPCSamplingSetConfigurationAttribute) X(cuptiPCSamplingGetData) \
   X(cuptiPCSamplingStart) X(cuptiPCSamplingStop) X(cuptiGetCubinCrc) X(cuptiGetSassToSourceCorrelation)

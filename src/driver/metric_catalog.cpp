@@ -69,11 +69,11 @@ std::vector<uint8_t> MetricCatalog::configure(std::span<const char*> names) {
   return image;
 }
 
-std::vector<double> MetricCatalog::evaluate(std::span<const char*> names,
-                                            std::span<const uint8_t> image) const {
+std::vector<double> MetricCatalog::evaluate(std::span<const char*> names, std::span<const uint8_t> image,
+                                            size_t range) const {
   std::vector<double> values(names.size());
   FERRULE_CUPTI_PARAMETERS(CUpti_Profiler_Host_EvaluateToGpuValues_Params, evaluation, host_.get(),
-                           image.data(), image.size(), 0, names.data(), names.size(), values.data());
+                           image.data(), image.size(), range, names.data(), names.size(), values.data());
   cupti_.cuptiProfilerHostEvaluateToGpuValues(&evaluation);
   return values;
 }

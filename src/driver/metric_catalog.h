@@ -33,8 +33,9 @@ class MetricCatalog {
 
   /// The image that sets the hardware to count these metrics. Call it once.
   std::vector<uint8_t> configure(std::span<const char*> names);
-  /// Their values in the first range of a counter data image.
-  std::vector<double> evaluate(std::span<const char*> names, std::span<const uint8_t> image) const;
+  /// Their values in one range of a counter data image.
+  std::vector<double> evaluate(std::span<const char*> names, std::span<const uint8_t> image,
+                               size_t range) const;
 
  private:
   const Cupti& cupti_;

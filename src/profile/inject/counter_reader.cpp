@@ -19,6 +19,9 @@
 namespace ferrule::inject {
 namespace {
 
+/// Each kernel of a pass is a range. The flush comes first, and the driver may fill memory with kernels too.
+constexpr size_t kMostRanges = 4;
+
 /// The wanted metrics that one chip has.
 struct ChipSetup {
   ChipSetup(const driver::Cupti& cupti, const std::string& chip, const Settings& settings)
@@ -52,8 +55,10 @@ class CountedLaunch {
       FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_Disable_Params, disable, profiler);
       cupti.cuptiRangeProfilerDisable.attempt(&disable);
     });
+    const size_t ranges = flushes_caches ? kMostRanges : 1;
     FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_GetCounterDataSize_Params, room, profiler_.get(),
-                             setup.metrics.data(), setup.metrics.size(), 1, 1);
+                             setup.metrics.data(), setup.metrics.size(), ranges,
+                             static_cast<uint32_t>(ranges));
     cupti.cuptiRangeProfilerGetCounterDataSize(&room);
     image_.resize(room.counterDataSize);
     FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_CounterDataImage_Initialize_Params, clear, profiler_.get(),
@@ -62,8 +67,8 @@ class CountedLaunch {
     FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_SetConfig_Params, config, profiler_.get(),
                              setup.config.size(), setup.config.data(), image_.size(), image_.data(),
                              CUPTI_AutoRange, flushes_caches ? CUPTI_UserReplay : CUPTI_KernelReplay);
-    config.maxRangesPerPass = config.numNestingLevels = config.minNestingLevel = config.targetNestingLevel =
-        1;
+    config.maxRangesPerPass = ranges;
+    config.numNestingLevels = config.minNestingLevel = config.targetNestingLevel = 1;
     cupti.cuptiRangeProfilerSetConfig(&config);
     start_pass();
   }
@@ -81,19 +86,41 @@ class CountedLaunch {
       }
       outcome = launch_again(id, call);
     }
-    FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_DecodeData_Params, decoding, profiler_.get());
-    cupti_.cuptiRangeProfilerDecodeData(&decoding);
+    const size_t range = decode();
     measurement_.metrics.assign(setup_.metrics.begin(), setup_.metrics.end());
-    measurement_.values = setup_.catalog.evaluate(setup_.metrics, image_);
+    measurement_.values = setup_.catalog.evaluate(setup_.metrics, image_, range);
     measurement_.image.assign(image_.begin(), image_.end());
     record(measurement_);
   }
 
  private:
   void start_pass() {
-    if (flusher_) flusher_->flush();
     FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_Start_Params, start, profiler_.get());
     cupti_.cuptiRangeProfilerStart(&start);
+    if (!flusher_) return;
+    // Only now, since starting leaves megabytes of dirty lines, which would pass for the kernel's DRAM
+    // writes.
+    try {
+      flusher_->flush();
+    } catch (const Error&) {
+      FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_Stop_Params, stop, profiler_.get());
+      cupti_.cuptiRangeProfilerStop.attempt(&stop);
+      throw;
+    }
+  }
+
+  /// Fills the image, and gives the launch's range in it.
+  size_t decode() {
+    FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_DecodeData_Params, decoding, profiler_.get());
+    cupti_.cuptiRangeProfilerDecodeData(&decoding);
+    if (!flusher_) return 0;
+    FERRULE_CUPTI_PARAMETERS(CUpti_RangeProfiler_GetCounterDataInfo_Params, found, image_.data(),
+                             image_.size());
+    cupti_.cuptiRangeProfilerGetCounterDataInfo(&found);
+    if (decoding.numOfRangeDropped > 0 || found.numTotalRanges < 2)
+      throw Error(
+          "CUPTI did not count the launch apart from the flush before it; --cache-control none does without");
+    return found.numTotalRanges - 1;
   }
 
   /// Tells whether it was the last.

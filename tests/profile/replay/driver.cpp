@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <cstdio>
 
+extern "C" void replay_count_flush();
+
 namespace {
 
 int64_t flushes_until_failure = -1;
@@ -44,7 +46,9 @@ CUresult cuModuleGetFunction(CUfunction*, CUmodule, const char*) { return CUDA_S
 /// Replayed programs launch with cuLaunchKernelEx alone.
 CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                         CUstream, void**, void**) {
-  return flushes_until_failure-- == 0 ? CUDA_ERROR_OUT_OF_MEMORY : tell("flush");
+  if (flushes_until_failure-- == 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  replay_count_flush();
+  return tell("flush");
 }
 CUresult cuLaunchKernelEx(const CUlaunchConfig*, CUfunction, void**, void**) { return tell("again"); }
 

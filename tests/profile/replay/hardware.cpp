@@ -11,6 +11,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "driver/nvrtc.h"
 #include "profile/replay/replay.h"
@@ -33,7 +34,9 @@ struct Sampled {
 
 const char* chip_name = "GH100";
 auto& next_values = *new std::map<std::string, double>;
-auto& counted_values = *new std::map<std::string, double>;
+/// The kernels of the pass in which the program's own launch was made.
+auto& ranges = *new std::vector<std::map<std::string, double>>;
+int passes = 0;
 bool is_counting = false;
 
 std::mutex sample_mutex;
@@ -60,10 +63,14 @@ CUptiResult set_unless_failing(const char* function, bool& flag, bool value) {
 }  // namespace
 
 void count_kernel() {
-  if (is_counting) counted_values = next_values;
+  if (is_counting) ranges.push_back(next_values);
 }
 
 extern "C" {
+
+void replay_count_flush() {
+  if (is_counting && passes == 0) ranges.emplace_back();
+}
 
 void replay_chip(const char* name) { chip_name = kept(name); }
 /// For the launches that follow. Other metrics are 0.
@@ -111,7 +118,6 @@ REPLAY_FORWARD(cuptiGetSassToSourceCorrelation, CUpti_GetSassToSourceCorrelation
 #define REPLAY_ACCEPT(name, Parameters) \
   CUptiResult name(Parameters*) { return outcome_of(#name); }
 REPLAY_ACCEPT(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params)
-REPLAY_ACCEPT(cuptiRangeProfilerEnable, CUpti_RangeProfiler_Enable_Params)
 REPLAY_ACCEPT(cuptiRangeProfilerDisable, CUpti_RangeProfiler_Disable_Params)
 REPLAY_ACCEPT(cuptiRangeProfilerCounterDataImageInitialize,
               CUpti_RangeProfiler_CounterDataImage_Initialize_Params)
@@ -121,11 +127,15 @@ REPLAY_ACCEPT(cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams)
 REPLAY_ACCEPT(cuptiPCSamplingDisable, CUpti_PCSamplingDisableParams)
 REPLAY_ACCEPT(cuptiPCSamplingSetConfigurationAttribute, CUpti_PCSamplingConfigurationInfoParams)
 
+CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params*) {
+  ranges.clear();
+  passes = 0;
+  return outcome_of(__func__);
+}
 CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params*) {
   return set_unless_failing(__func__, is_counting, true);
 }
 CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* given) {
-  static int passes = 0;
   given->isAllPassSubmitted = ++passes % 3 == 0;
   return set_unless_failing(__func__, is_counting, false);
 }
@@ -151,9 +161,14 @@ CUptiResult cuptiRangeProfilerGetCounterDataSize(CUpti_RangeProfiler_GetCounterD
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiRangeProfilerGetCounterDataInfo(CUpti_RangeProfiler_GetCounterDataInfo_Params* given) {
+  given->numTotalRanges = ranges.size();
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params* given) {
   for (size_t i = 0; i < given->numMetrics; ++i)
-    given->pMetricValues[i] = counted_values[given->ppMetricNames[i]];
+    given->pMetricValues[i] = ranges.at(given->rangeIndex)[given->ppMetricNames[i]];
   return CUPTI_SUCCESS;
 }
 
