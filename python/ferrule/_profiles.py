@@ -2,6 +2,7 @@
 
 import html
 import json
+import logging
 import math
 import operator
 import os
@@ -54,11 +55,15 @@ class _Analysis:
     def save(self, path: Path, format: str | None = None) -> None:
         """Writes it as "table", "csv", "json" or "html", or a report as "perfetto" or "op-statistic".
 
-        The default follows the ending of `path`, and else is "table". A table has every row.
+        The default follows the ending of `path`, and else is "table". A table has every row. Notices
+        that the format has no room for are warnings of the logger `ferrule`.
         """
         ending = os.path.splitext(path)[1][1:]
         format = format or (ending if ending in ("csv", "json", "html") else "table")
         self._native.save(os.fsencode(path), format)
+        if format in ("csv", "perfetto", "op-statistic"):
+            for notice in self._fields["notices"]:
+                logging.getLogger("ferrule").warning("%s", notice)
 
     def __repr__(self) -> str:
         return self._native.render("table").decode(errors="replace").rstrip("\n")

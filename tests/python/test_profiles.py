@@ -50,6 +50,22 @@ def test_a_saved_report_is_the_commands(cli, tmp_path, form):
     assert path.read_text() == cli("report", EVERY_PART, "--all", "--format", form).stdout
 
 
+def test_no_export_hides_that_a_profile_is_incomplete(tmp_path, caplog):
+    event = {"ph": "X", "cat": "kernel", "name": "k", "ts": 1, "dur": 2}
+    whole, cut, dropping, out = (tmp_path / name for name in ["whole", "cut", "dropping", "out"])
+    whole.write_text(json.dumps({"traceEvents": [event, event]}))
+    cut.write_text(whole.read_text()[:-10])
+    dropping.write_text(json.dumps({"traceEvents": [event, event | {"dur": -1}]}))
+    for path, reason in [(whole, None), (cut, "the file is incomplete"), (dropping, "1 dropped event")]:
+        for form in ["csv", "op-statistic", "perfetto"]:
+            caplog.clear()
+            ferrule.report(path).save(out, form)
+            assert ("cut short" in caplog.text or "dropped" in caplog.text) == bool(reason)
+        again = ferrule.report(out).to_dict()
+        assert again["incomplete"] == ("(incomplete)" in out.read_text()) == bool(reason)
+        assert not reason or reason in str(again["notices"])
+
+
 def test_a_comparison_is_the_commands(cli, tmp_path):
     a, b = summary(tmp_path / "a.csv", 900), summary(tmp_path / "b.csv", 400)
     assert ferrule.report(a).total_kernel_ns == 1000

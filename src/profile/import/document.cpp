@@ -14,6 +14,8 @@
 namespace ferrule::profile::importing {
 namespace {
 
+constexpr const char* kRunsOfNcu = "The file seems to hold several runs of ncu, whose times are added up.";
+
 /// The report that a title of nsys names, without underscores: "[6/8] Executing 'cuda_gpu_kern_sum' stats
 /// report", or "** CUDA GPU Kernel Summary (cuda_gpu_kern_sum):".
 std::optional<std::string> nsys_report(std::string_view lower) {
@@ -113,7 +115,10 @@ class Document {
       case Layout::Timeline:
         return topic_ == Topic::Other ? nullptr : timeline_reader(header, builder_, last_starts_);
       case Layout::NcuDetails:
-      case Layout::NcuRaw: return ncu_metrics_reader(builder_, mark_);
+      case Layout::NcuRaw:
+        // Where launches have ids, the reader can tell a second run from a table that goes on.
+        if (!header.has(Role::Id) && !builder_.profile().counters.empty()) builder_.add_notice(kRunsOfNcu);
+        return ncu_metrics_reader(builder_, mark_, timed_launches_);
       case Layout::NcuSource: return ncu_source_reader(builder_, source_kernel_);
       case Layout::Cores: return cores_reader(builder_);
     }
@@ -162,6 +167,8 @@ class Document {
     } else if (lower.starts_with("==") && lower.size() > 2 &&
                (is_digit(lower[2]) || lower.starts_with("======== "))) {
       note_nvprof(text, lower);
+    } else if (lower.starts_with("==prof== connected to process") && ncu_.has_launches()) {
+      builder_.add_notice(kRunsOfNcu);
     } else if (table_ && is_elision(lower)) {
       table_->note_ellipsis(line.number);
       builder_.add_notice("An ellipsis stands for rows of a table, whose time is not counted.");
@@ -203,6 +210,7 @@ class Document {
   DecimalMark mark_;
   SummaryTables summaries_;
   LastStarts last_starts_;
+  TimedLaunches timed_launches_;
   NcuText ncu_;
   TrtexecLog trtexec_;
   std::unique_ptr<Table> table_;

@@ -6,6 +6,7 @@
 #include "profile/import/limits.h"
 #include "profile/import/strings.h"
 #include "profile/import/trtexec.h"
+#include "support/text.h"
 
 namespace ferrule::profile::importing {
 namespace {
@@ -28,6 +29,8 @@ void read_json_members(JsonReader& json, Builder& builder) {
       read_trace_events(json, builder);
     } else if (*key == "deviceProperties") {
       read_trace_devices(json, builder);
+    } else if (*key == "ferruleCutShort") {
+      builder.profile().cut_short = valid_utf8(json.text().substr(0, 1024));
     } else if (*key == "Layers") {
       read_trtexec_layers(json, builder);
     } else {

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "profile/import/builder.h"
 #include "profile/import/lines.h"
 #include "profile/import/row.h"
 
 namespace ferrule::profile::importing {
+
+bool is_duration_metric(std::string_view name);
 
 /// Collects the metrics of one launch after another, in whatever form they come.
 class NcuLaunches {
@@ -42,8 +45,11 @@ class NcuLaunches {
   int invocations_ = 0;
 };
 
+/// The launches that have a time, by id and name, from all tables of a file.
+using TimedLaunches = std::set<std::string>;
+
 /// For the layouts `NcuDetails` and `NcuRaw`.
-std::unique_ptr<TableReader> ncu_metrics_reader(Builder& builder, DecimalMark& mark);
+std::unique_ptr<TableReader> ncu_metrics_reader(Builder& builder, DecimalMark& mark, TimedLaunches& timed);
 std::unique_ptr<TableReader> ncu_source_reader(Builder& builder, std::string kernel);
 
 class NcuText {
@@ -52,6 +58,7 @@ class NcuText {
 
   /// Whether `line` belongs to ncu's text.
   bool take(const Line& line);
+  bool has_launches() const { return launches_.has_begun(); }
   void finish() { launches_.end(); }
 
  private:

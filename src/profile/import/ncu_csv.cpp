@@ -1,4 +1,5 @@
 #include <charconv>
+#include <utility>
 
 #include "profile/import/ncu.h"
 #include "profile/import/strings.h"
@@ -8,7 +9,8 @@ namespace {
 
 class NcuMetricsReader : public TableReader {
  public:
-  NcuMetricsReader(Builder& builder, DecimalMark& mark) : builder_(builder), launches_(builder, mark) {}
+  NcuMetricsReader(Builder& builder, DecimalMark& mark, TimedLaunches& timed)
+      : builder_(builder), launches_(builder, mark), timed_(timed) {}
 
   void read(const Row& row) override {
     if (row.sum_label() != SumLabel::None && row.text(Role::Name).empty()) return;
@@ -22,21 +24,34 @@ class NcuMetricsReader : public TableReader {
       begin(row);
     }
     if (!is_raw) {
+      refuse_second_time(row, row.text(Role::MetricName));
       return launches_.add(row.text(Role::Section), row.text(Role::MetricName), row.text(Role::MetricUnit),
                            row.text(row.header.has(Role::MetricValue) ? Role::MetricValue : Role::Average),
                            row.line);
     }
     const std::vector<Column>& columns = row.header.columns();
     for (int i = 0; i < columns.size(); ++i) {
-      if (contains(columns[i].title, "__"))
-        launches_.add("", columns[i].title, columns[i].unit, row.cell(i), row.line);
+      if (!contains(columns[i].title, "__")) continue;
+      refuse_second_time(row, columns[i].title);
+      launches_.add("", columns[i].title, columns[i].unit, row.cell(i), row.line);
     }
   }
 
   void finish() override { launches_.end(); }
 
  private:
+  void refuse_second_time(const Row& row, std::string_view metric) {
+    if (!plain_integer(row.text(Role::Id)) || !is_duration_metric(metric) || std::exchange(has_time_, true))
+      return;
+    builder_.charge(sizeof(std::string) + launch_.size());
+    if (timed_.insert(launch_).second) return;
+    fail_at(row.line,
+            "launch {} is also timed above, so the file seems to hold two runs or pages; give each a file",
+            row.text(Role::Id));
+  }
+
   void begin(const Row& row) {
+    has_time_ = false;
     const Launch launch = {parse_extents(row.text(Role::Grid)), parse_extents(row.text(Role::Block))};
     launches_.begin(row.name(), launch, row.count_or_zero(Role::Device), row.text(Role::Architecture),
                     within(row.count_or_zero(Role::Count)));
@@ -46,8 +61,10 @@ class NcuMetricsReader : public TableReader {
 
   Builder& builder_;
   NcuLaunches launches_;
+  TimedLaunches& timed_;
   std::string launch_;
   std::string first_metric_;
+  bool has_time_ = false;
 };
 
 class NcuSourceReader : public TableReader {
@@ -86,8 +103,8 @@ class NcuSourceReader : public TableReader {
 
 }  // namespace
 
-std::unique_ptr<TableReader> ncu_metrics_reader(Builder& builder, DecimalMark& mark) {
-  return std::make_unique<NcuMetricsReader>(builder, mark);
+std::unique_ptr<TableReader> ncu_metrics_reader(Builder& builder, DecimalMark& mark, TimedLaunches& timed) {
+  return std::make_unique<NcuMetricsReader>(builder, mark, timed);
 }
 
 std::unique_ptr<TableReader> ncu_source_reader(Builder& builder, std::string kernel) {

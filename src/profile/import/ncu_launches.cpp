@@ -6,13 +6,10 @@
 #include "support/text.h"
 
 namespace ferrule::profile::importing {
-namespace {
 
 bool is_duration_metric(std::string_view name) {
   return is_one_of(lowered(name), {"duration", "gpu__time_duration.sum", "gpu__time_duration.avg"});
 }
-
-}  // namespace
 
 void NcuLaunches::begin(std::string_view kernel, const Launch& launch, int64_t device,
                         std::string_view capability, int invocations) {

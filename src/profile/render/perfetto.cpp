@@ -12,6 +12,7 @@
 #include "profile/render/json.h"
 #include "profile/render/summary_tables.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace ferrule::profile {
 namespace {
@@ -54,10 +55,17 @@ class SliceLanes {
   std::vector<std::vector<uint64_t>> open_ends_;
 };
 
+/// Empty for a whole profile.
+std::string why_incomplete(const Profile& profile) {
+  if (profile.dropped_events == 0) return profile.cut_short;
+  return fmt::format("it lacks {}{}{}", counted(profile.dropped_events, "dropped event"),
+                     profile.cut_short.empty() ? "" : "; ", profile.cut_short);
+}
+
 class TraceWriter {
  public:
   TraceWriter(const Profile& profile, const Sink& sink)
-      : profile_(profile), sink_(sink), names_(profile.names.size()) {
+      : profile_(profile), sink_(sink), missing_(why_incomplete(profile)), names_(profile.names.size()) {
     for (const Step& step : profile.steps) {
       if (!step.onnx_nodes.empty()) nodes_.try_emplace(step.name, json_string(joined(step.onnx_nodes)));
     }
@@ -72,7 +80,9 @@ class TraceWriter {
              std::tie(events[y].start_ns, events[x].duration_ns, y);
     });
     origin_ = events[order.front()].start_ns;
-    text_ = R"({"displayTimeUnit":"ns","traceEvents":[)";
+    text_ = R"({"displayTimeUnit":"ns",)";
+    if (!missing_.empty()) add(R"("ferruleCutShort":{},)", json_string(missing_));
+    text_ += R"("traceEvents":[)";
     std::vector<Row> rows(profile_.tracks.size());
     for (const uint32_t index : order) write_event(events[index], rows[events[index].track]);
     text_.back() = '\n';
@@ -100,7 +110,9 @@ class TraceWriter {
     const auto [found, is_new] = processes_.try_emplace({track.device, track.process}, next_id_);
     row.process = found->second;
     if (is_new) {
-      const std::string owner = track.process != 0 ? fmt::format(", process {}", track.process) : "";
+      std::string owner = track.process != 0 ? fmt::format(", process {}", track.process) : "";
+      // A viewer shows names, and not the key that gives the reason.
+      if (!missing_.empty()) owner += " (incomplete)";
       add_name("process_name", next_id_++, 0,
                (track.device < 0 ? "Host" : fmt::format("Device {}", track.device)) + owner);
     }
@@ -147,6 +159,7 @@ class TraceWriter {
 
   const Profile& profile_;
   const Sink& sink_;
+  std::string missing_;
   /// As JSON, once they are needed.
   std::vector<std::string> names_;
   std::map<std::string_view, std::string> nodes_;

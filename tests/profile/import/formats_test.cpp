@@ -353,14 +353,23 @@ TEST(TwoRuns, GetANoticeInOneTable) {
 }
 
 TEST(TwoRuns, AreRefusedInEveryForm) {
-  for (const char* name : {"nsys_trace.csv", "nvprof_trace.csv", "kernel_details.csv", "trtexec_profile.json",
-                           "trtexec_times.json", "pytorch.json", "onnxruntime.json"}) {
+  for (const char* name :
+       {"nsys_trace.csv", "nvprof_trace.csv", "kernel_details.csv", "trtexec_profile.json",
+        "trtexec_times.json", "pytorch.json", "onnxruntime.json", "ncu_details.csv", "ncu_raw.csv"}) {
     EXPECT_THAT(refusal(repeated(sample_text(name), 2)), HasSubstr("give each a file")) << name;
   }
   EXPECT_THAT(refusal("Time (%),Total Time (ns),Name\n100.0,5,a\nTime (%),Total Time (ns),Name\n100.0,7,b\n"),
               HasSubstr("line 3: the shares"));
   EXPECT_THAT(refusal(repeated("GPU Compute Time: min = 1 ms, max = 2 ms, mean = 1.5 ms\n", 2)),
               HasSubstr("line 2: a second performance summary"));
+}
+
+TEST(TwoRuns, GetANoticeWhereNcuGivesNoIds) {
+  for (const char* name : {"ncu_details.txt", "ncu_summary.txt", "ncu_summary.csv"}) {
+    const std::string run = "==PROF== Connected to process 7 (/bin/a)\n" + sample_text(name);
+    EXPECT_THAT(parsed(run).notices, testing::Not(testing::Contains(HasSubstr("added up")))) << name;
+    EXPECT_THAT(parsed(run + run).notices, testing::Contains(HasSubstr("added up"))) << name;
+  }
 }
 
 TEST(TwoRuns, AreToldFromATableThatGoesOn) {
