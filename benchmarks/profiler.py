@@ -31,6 +31,7 @@ KERNELS = ["tensor_product", "copy", "bank_conflicts", "scalar_product"]
 PEAK = ".avg.pct_of_peak_sustained_elapsed"
 TENSOR_PIPE = "sm__pipe_tensor_cycles_active" + PEAK
 WRITTEN = "dram__bytes_write.sum"
+WARPS = "sm__warps_launched.sum"
 # What each kernel is there to show. These must agree, whether ncu repeats them or not.
 TELLING_METRICS = {
     "tensor_product": [TENSOR_PIPE, "sm__inst_executed_pipe_tensor.sum", "lts__t_sector_hit_rate.pct"],
@@ -62,6 +63,10 @@ def kernels_in(profile: Path, nvtx_range: str = "") -> dict[str, list[float]]:
 
 def counts(kernels: dict[str, list[float]]) -> dict[str, float]:
     return {name: count for name, (count, _) in kernels.items()}
+
+
+def metrics_in(folder: Path) -> dict[str, float]:
+    return dict(query(folder / "profile.ferrule", "SELECT name, value FROM metrics"))
 
 
 def difference(ours: float, theirs: float) -> float:
@@ -246,9 +251,14 @@ class Checks:
         apart = set(query(profile, facts)) ^ set(query(stamped, facts))
         self.expect(not apart, f"the steps are those of `bench --profile` {apart or ''}")
         node = self.steps[10]["onnx_nodes"][-1]
-        folder = self.count("engine_counters", "--kernel-name", node, "--launch-skip", 3, "--", *self.bench())
+        launch: list[Words] = ["--kernel-name", node, "--launch-skip", 3, "--", *self.bench()]
+        folder = self.count("engine_counters", *launch)
         [row] = csv.DictReader((folder / "OpBasicInfo.csv").read_text().splitlines())
         self.expect(node in row["ONNX Nodes"].split(";"), f"counters of {node}: {row}")
+        work = ["--metrics", f"{WARPS},sm__inst_executed_pipe_tensor.sum", "--cache-control"]
+        cold, warm = (metrics_in(self.count(f"engine_{c}", *work, c, *launch)) for c in ["all", "none"])
+        same = all(cold[name] == warm[name] > 0 for name in work[1].split(","))
+        self.expect(same, f"they are the step's, not the flush's: {cold}; {warm} without a flush")
         sampled = query(
             self.record("annotate", "engine_samples", *self.bench()), "SELECT DISTINCT function FROM hotspots"
         )
@@ -347,10 +357,11 @@ class Checks:
             *(self.compiled(f"scale.{form}", f"-{form}", source=source) for form in ["ptx", "cubin"]),
         ]:
             folder = self.count(
-                "case" + path.suffix, "--metrics", "Memory", "--config", case(path, parameters)
+                "case" + path.suffix, "--metrics", f"Memory,{WARPS}", "--config", case(path, parameters)
             )
             output = struct.unpack("64f", (folder / "dump/output_0.bin").read_bytes())
             self.expect(output == tuple(range(0, 192, 3)) and (folder / "Memory.csv").exists(), path.name)
+            self.expect(metrics_in(folder)[WARPS] == 2, f"{metrics_in(folder)[WARPS]} of its 2 warps")
         command: list[Words] = [self.ferrule, "counters", "--output", self.scratch, "--config"]
         log = self.run("case_short", *command, case(path, parameters[:2]), status=1)
         self.expect("takes 3 parameters" in log, log.strip())
