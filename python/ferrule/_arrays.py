@@ -185,9 +185,16 @@ class _DLPack(Kind):
         return array.__dlpack__(stream=_DLPACK_DEFAULT_STREAM) if self.on_gpu(array) else array.__dlpack__()
 
     def adopt(self, result: Result) -> Any:
-        if self._from_dlpack:
-            return self._from_dlpack(result)
-        return result if self.on_gpu(result) else super().adopt(result)
+        if not self._from_dlpack:
+            return result if self.on_gpu(result) else super().adopt(result)
+        array = self._from_dlpack(result)
+        # JAX narrows 64 bits to 32 without a word, and large integers then wrap.
+        if result.dtype.endswith("64") and str(array.dtype).endswith("32"):
+            raise Error(
+                f"an output is {result.dtype}, which the inputs' library would cut to {array.dtype}: in JAX, "
+                'call jax.config.update("jax_enable_x64", True), or else cast the output in the model'
+            )
+        return array
 
 
 NUMPY = Kind()

@@ -111,6 +111,19 @@ def test_kinds_mix(engine, library):
     np.testing.assert_array_equal(target, y)
 
 
+def test_jax_never_cuts_an_output_to_32_bits(device):
+    library = Jax(device)
+    engine = build("(float[2] x) => (int64[2] y) { y = Cast<to = 7>(x) }", device)
+    inputs = {"x": library.put(np.float32([3, 2**40]))}
+    with pytest.raises(ferrule.Error, match="jax_enable_x64"):
+        engine.run(inputs)
+    library.jax.config.update("jax_enable_x64", True)
+    try:
+        assert library.get(engine.run(inputs)["y"]).tolist() == [3, 2**40]
+    finally:
+        library.jax.config.update("jax_enable_x64", False)
+
+
 def read_only(array):
     array.flags.writeable = False
     return array
