@@ -139,8 +139,11 @@ StepChoice choice_for(const Executable& executable, const LinkedStep& step,
       choice.precision = runtime::precision_of_operand(buffer.dtype, choice.tensor_cores);
     most_elements = std::max(most_elements, elements);
   }
-  if (const std::optional<DType> dtype = multiplied_type(executable, step))
-    choice.precision = runtime::precision_of_operand(*dtype, choice.tensor_cores);
+  const std::optional<DType> dtype =
+      executable.plan
+          ? runtime::type_of_largest_product(executable.plan->segments[step.segment], step.position, symbols)
+          : multiplied_type(executable, step);
+  if (dtype) choice.precision = runtime::precision_of_operand(*dtype, choice.tensor_cores);
   return choice;
 }
 

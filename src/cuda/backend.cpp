@@ -67,7 +67,7 @@ class PlanMaker {
   bool is_worth_timing(const Step& step, const TuningPoint& point) const {
     if (effort_ == 0 || !point.timed || evaluate(step.info.flops, point.symbols) < kLeastTimedFlops)
       return false;
-    return evaluate(step.info.bytes, point.symbols) < options_.device.value().memory_bytes / 8;
+    return evaluate(step.footprint, point.symbols) < options_.device.value().memory_bytes / 8;
   }
 
   void enter_contests() {
@@ -83,7 +83,7 @@ class PlanMaker {
           const std::string sizes =
               step.info.flops.is(0) ? ""
                                     : to_string(evaluate_shape(
-                                          {product(step.domain), step.info.flops, step.info.bytes}, symbols));
+                                          {product(step.domain), step.info.flops, step.footprint}, symbols));
           Contest*& contest = by_description[structure + sizes];
           if (contest == nullptr)
             contest = &contests_.emplace_back(Contest{

@@ -10,6 +10,7 @@
 #include "cuda/weights.h"
 #include "driver/nvrtc.h"
 #include "ir/factors.h"
+#include "ir/traffic.h"
 #include "schedule/bind.h"
 #include "support/error.h"
 
@@ -191,6 +192,8 @@ std::vector<runtime::Launch> PlanBuilder::link_group(int segment, const GroupCho
                         .super_kernel = {count, position}});
   }
   const Segment& source = program_.segments[segment];
+  launches[0].super_kernel.bytes =
+      bytes_moved(source, std::span(source.steps).subspan(group.first, count), on_chip);
   for (int position = 0; position < count; ++position) {
     const Step& step = source.steps[group.first + position];
     std::vector<int> buffers = step.buffers;

@@ -114,6 +114,8 @@ struct Step {
   Layout order;
   Anchor anchor;
   std::vector<Store> stores;
+  /// The bytes of all its buffers, though it may use only parts of them.
+  Expr footprint = 0;
 
   template <class Kind>
   const Kind* as() const {

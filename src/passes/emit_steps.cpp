@@ -203,7 +203,7 @@ class StepEmitter {
       info.name = emission_.origins[std::ranges::max(root_.origins)].name;
     }
     for (const int buffer : step_.buffers)
-      info.bytes = info.bytes + emission_.table.buffers[buffer].byte_size();
+      step_.footprint = step_.footprint + emission_.table.buffers[buffer].byte_size();
     return std::move(step_);
   }
 

@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "ir/traffic.h"
 #include "passes/emit_steps.h"
 #include "passes/fuse.h"
 #include "passes/gather_scopes.h"
@@ -73,7 +74,10 @@ Program lower(Model model, const Options& options, const Reporter& reporter) {
     }
   }
   gather_scopes(program.segments, options.scopes, reporter);
-  for (Segment& segment : program.segments) plan_memory(segment, typical);
+  for (Segment& segment : program.segments) {
+    plan_memory(segment, typical);
+    for (Step& step : segment.steps) step.info.bytes = bytes_moved(segment, {&step, 1});
+  }
   program.constants = constants.take();
   if (reporter.dump) reporter.dump("steps.txt", to_string(program));
   return program;

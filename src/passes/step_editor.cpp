@@ -106,8 +106,8 @@ void StepEditor::put(int position, Step step) {
   Step numbered = step;
   assign_slots(numbered);
   step.buffers = numbered.buffers;
-  step.info.bytes = 0;
-  for (const int number : step.buffers) step.info.bytes = step.info.bytes + buffer(number).byte_size();
+  step.footprint = 0;
+  for (const int number : step.buffers) step.footprint = step.footprint + buffer(number).byte_size();
   steps_[position] = std::move(step);
   is_merged_[position] = true;
   record_uses(position, true);

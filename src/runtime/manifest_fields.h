@@ -141,9 +141,10 @@ void list_fields(auto& field, Scratch& scratch) {
 void list_fields(auto& /*field*/, MemberTicks& /*ticks*/) { static_assert(std::is_empty_v<MemberTicks>); }
 
 void list_fields(auto& field, Membership& membership) {
-  auto& [members, position, scope, form, first_tactic, on_chip, notes, buffers] = membership;
+  auto& [members, position, scope, form, first_tactic, on_chip, notes, buffers, bytes] = membership;
   field("members", members)("position", position)("scope", scope)("form", form);
   field("first_tactic", first_tactic)("on_chip", on_chip)("notes", notes)("buffers", buffers);
+  field.optional("bytes", bytes);
 }
 
 void list_fields(auto& field, Launch& launch) {

@@ -76,6 +76,8 @@ struct Membership {
   std::vector<std::string> notes = {};
   /// Those that this member itself reads or writes, apart from constants.
   std::vector<int> buffers = {};
+  /// What the whole launch must read and write. Where it is undefined, the members' sum stands for it.
+  Expr bytes = {};
 
   bool operator==(const Membership&) const = default;
 };

@@ -33,6 +33,22 @@ std::optional<DType> multiplied_type(const StepInfo& step, const Launch& launch,
   return std::nullopt;
 }
 
+std::optional<DType> type_of_largest_product(const PlannedSegment& segment, size_t first,
+                                             std::span<const int64_t> symbols) {
+  const Membership& group = choose_variant(segment.steps[first], symbols).super_kernel;
+  const int members = std::max(group.members - group.position, 1);
+  std::optional<DType> largest;
+  int64_t most_flops = -1;
+  for (const PlannedStep& member : std::span(segment.steps).subspan(first, members)) {
+    const std::optional<DType> dtype = multiplied_type(member.info, member.variants.back(), segment.memory);
+    const int64_t flops = evaluate(member.info.flops, symbols);
+    if (!dtype || flops <= most_flops) continue;
+    largest = dtype;
+    most_flops = flops;
+  }
+  return largest;
+}
+
 std::string precision_of_operand(DType dtype, bool tensor_cores) {
   switch (dtype) {
     case DType::F32: return tensor_cores ? "tf32" : "fp32";
@@ -57,8 +73,7 @@ StepInfo info_of_launch(const PlannedSegment& segment, size_t first, const Launc
     info.bytes = info.bytes + member.bytes;
     info.results.insert(info.results.end(), member.results.begin(), member.results.end());
   }
-  for (const int buffer : launch.super_kernel.on_chip)
-    info.bytes = info.bytes - 2 * segment.memory.buffers[buffer].byte_size();
+  if (launch.super_kernel.bytes.defined()) info.bytes = launch.super_kernel.bytes;
   return info;
 }
 
@@ -81,7 +96,7 @@ void enqueue_labelled(const PlannedSegment& segment, int first_position, std::sp
       largest_input = std::max(largest_input, {evaluate(product(buffer.shape), symbols),
                                                precision_of_operand(buffer.dtype, launch.tensor_cores)});
     }
-    if (const auto dtype = multiplied_type(info, segment.steps[i].variants.back(), segment.memory))
+    if (const auto dtype = type_of_largest_product(segment, i, symbols))
       largest_input.second = precision_of_operand(*dtype, launch.tensor_cores);
     std::vector<const char*> nodes;
     for (const std::string& node : info.onnx_nodes) nodes.push_back(node.c_str());

@@ -18,6 +18,10 @@ std::set<int> buffers_of(const Launch& launch);
 /// its operands before what its epilogue reads.
 std::optional<DType> multiplied_type(const StepInfo& step, const Launch& launch, const SegmentMemory& memory);
 
+/// That type for the launch of the step at `first`: in a super kernel, that of the product with most work.
+std::optional<DType> type_of_largest_product(const PlannedSegment& segment, size_t first,
+                                             std::span<const int64_t> symbols);
+
 /// "fp32", "tf32", "fp16", "bf16" or "int8". Empty for other types.
 std::string precision_of_operand(DType dtype, bool tensor_cores);
 

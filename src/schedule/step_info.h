@@ -15,7 +15,7 @@ struct StepInfo {
   /// "conv", "matmul", "reduce", "map", "scatter", "sort" or "prefix".
   std::string kind;
   Expr flops = 0;
-  /// Each buffer that it reads or writes, counted once.
+  /// What it must read and write: see `bytes_moved`.
   Expr bytes = 0;
   /// The buffers that are complete after it.
   std::vector<int> results;

@@ -82,6 +82,15 @@ def test_steps_have_nodes_work_and_edges_and_the_heavy_one_takes_longest(bench):
     assert bandwidth > 1e8 and peak > 1e8
 
 
+def test_a_super_kernel_has_the_precision_of_its_product(bench, device):
+    if device == "cpu":
+        pytest.skip("only a GPU has super kernels")
+    text = "(float[64, 64] x) => (float[64, 64] y) { r = Softmax<axis = 0>(x)  y = MatMul(r, w) }"
+    models.save("m.onnx", text, w=normal(64, 64))
+    bench("--precision", "fp16", "--super-kernel", "s=*")
+    assert query("SELECT precision FROM steps WHERE kind = 'super kernel'") == [("fp16",)]
+
+
 def test_a_loop_counts_each_launch_and_links_through_its_body(bench):
     text = """(float[4, 8] x) => (float[4, 8] y) {
         first = MatMul(x, w)

@@ -34,7 +34,7 @@ struct ChainTactic {
 
 /// A multiprocessor streams about 100 KB a microsecond, and generic code does about 100,000 operations.
 double member_microseconds(const Step& step, std::span<const int64_t> symbols) {
-  return static_cast<double>(evaluate(maximum(step.info.bytes, step.info.flops), symbols)) / 1e5;
+  return static_cast<double>(evaluate(maximum(step.footprint, step.info.flops), symbols)) / 1e5;
 }
 
 double work_microseconds(const GroupRequest& request) {

@@ -85,7 +85,7 @@ class GroupFinder {
   template <class Visit>
   void for_each_run(const WorkLimit& limit, const Visit& visit) const {
     for (int first = 0, end = 0; first < count_; first = ++end) {
-      while (end < count_ && is_free_[end] && evaluate(steps_[end].info.bytes, symbols_) <= limit.bytes &&
+      while (end < count_ && is_free_[end] && evaluate(steps_[end].footprint, symbols_) <= limit.bytes &&
              evaluate(steps_[end].info.flops, symbols_) <= limit.flops)
         ++end;
       visit(first, end - first);

@@ -117,7 +117,7 @@ Step slice_of(const Step& step, int count, const Expr& slice) {
     if (axis + 2 < std::ssize(step.domain)) narrow(matmul->b);
   }
   part.info.flops = floor_div(step.info.flops, count);
-  part.info.bytes = floor_div(step.info.bytes, count);
+  part.footprint = floor_div(step.footprint, count);
   return part;
 }
 
